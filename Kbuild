@@ -1,0 +1,35 @@
+# SPDX-License-Identifier: GPL-2.0
+
+obj-m += ibs.o
+ibs-y := $(addprefix kmod/, \
+	wire.o credit.o state.o reason.o settings.o addr.o \
+	device.o buffer.o qp.o \
+	tx.o rx.o timer.o conn.o handshake.o \
+	route.o token.o port.o connect.o listen.o \
+	sock.o io.o socket.o info.o sockopt.o ioctl.o main.o)
+
+ifdef IBS_KUNIT
+obj-m += ibs_kunit.o
+ibs_kunit-y := $(patsubst $(src)/%.c,%.o,$(wildcard $(src)/kunit/*.c))
+endif
+
+ccflags-y := -I$(src)/uapi -I$(obj)/kmod
+
+# Defines IBS_HAVE_<NAME> for each kmod/probes/<NAME>.c that this kernel compiles.
+ibs-probes := $(sort $(wildcard $(src)/kmod/probes/*.c))
+ibs-probe-flags = $(NOSTDINC_FLAGS) $(LINUXINCLUDE) $(KBUILD_CPPFLAGS) $(KBUILD_CFLAGS) \
+	-include $(srctree)/include/linux/compiler_types.h -DMODULE \
+	-DKBUILD_MODNAME='"ibs"' -w -fsyntax-only
+
+quiet_cmd_ibs_probe = PROBE   $@
+      cmd_ibs_probe = for probe in $(ibs-probes); do \
+		if $(CC) $(ibs-probe-flags) $$probe 2>/dev/null; then \
+			echo "$(pound)define IBS_HAVE_$$(basename $$probe .c)"; \
+		fi; \
+	done >$@
+
+$(obj)/kmod/probed.h: $(ibs-probes) $(objtree)/include/generated/utsrelease.h FORCE
+	$(call if_changed,ibs_probe)
+
+targets += kmod/probed.h
+$(addprefix $(obj)/,$(ibs-y)): $(obj)/kmod/probed.h

@@ -1,0 +1,121 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* A connection: one queue pair and the stream on it. conn.c gives the rules. */
+#ifndef IBS_CONN_H
+#define IBS_CONN_H
+
+#include <linux/kref.h>
+#include <linux/workqueue.h>
+
+#include "addr.h"
+#include "rx.h"
+#include "state.h"
+#include "timer.h"
+#include "tx.h"
+
+struct ibs_conn;
+
+enum ibs_conn_event {
+	IBS_CONN_READABLE,
+	IBS_CONN_WRITABLE,
+	IBS_CONN_ESTABLISHED,
+	IBS_CONN_FAILED,	/* once at most; conn->fault says why */
+};
+
+/* How a connection reports to its socket, or to its listener before that. */
+struct ibs_owner_ops {
+	/* Completions wait for ibs_conn_lock(). Any context. Optional. */
+	void (*wake)(void *owner);
+	/* Called with the connection's lock held. */
+	void (*event)(void *owner, struct ibs_conn *conn, enum ibs_conn_event event);
+};
+
+/* Bits of ibs_conn.flags, which is read and written without the lock. */
+enum {
+	IBS_CONN_PENDING,	/* the completion queue has fired and is not armed */
+	IBS_CONN_URGENT,	/* no task is sure to look, and a completion cannot wait */
+	IBS_CONN_QP_FAILED,
+	IBS_CONN_EVICTED,
+};
+
+struct ibs_conn {
+	struct mutex lock;		/* guards all that is not marked otherwise */
+	enum ibs_state state;		/* may be read without the lock */
+	unsigned long flags;
+	unsigned int sleepers;		/* tasks that will take the lock when woken */
+	bool wants_space;		/* the owner is to hear when it is writable */
+	bool refuses_data;		/* nobody will read: data resets the connection */
+	bool was_established;
+	bool is_orphan;			/* counts against the limit on those */
+
+	spinlock_t owner_lock;		/* changing the owner takes both locks */
+	const struct ibs_owner_ops *owner_ops;
+	void *owner;
+	u64 completion_events;		/* under @owner_lock */
+
+	struct ibs_options options;
+	struct ibs_credit credit;
+	struct ibs_qp qp;
+	struct ibs_tx tx;
+	struct ibs_rx rx;
+	struct ibs_timer timer;
+	struct delayed_work progress_work;
+	struct delayed_work timer_work;
+
+	struct rdma_cm_id *id;
+	struct ibs_device_user device_user;
+	struct ibs_settings settings;	/* fitted to the device by the handshake */
+	struct ibs_addr local, peer;	/* constant once the owner can see them */
+	u8 wire_version;
+	u32 device_port;
+	char device_name[IB_DEVICE_NAME_MAX];
+	struct ibs_fault fault;
+	struct mem_cgroup *memcg;
+
+	/* The connecting side's state, and what ends it when teardown begins. */
+	void *dial;
+	void (*stop_dial)(struct ibs_conn *conn);
+	struct list_head listener_node;	/* under its listener's lock */
+
+	struct work_struct teardown_work;
+	struct completion torn_down;
+	struct kref ref;
+	struct rcu_head rcu;
+};
+
+/* For work that may sleep on a connection's behalf. */
+extern struct workqueue_struct *ibs_slow_wq;
+
+struct ibs_conn *ibs_conn_create(const struct ibs_settings *settings,
+				 const struct ibs_options *options, struct mem_cgroup *memcg);
+void ibs_conn_put(struct ibs_conn *conn);
+void ibs_conn_set_owner(struct ibs_conn *conn, const struct ibs_owner_ops *ops, void *owner);
+void ibs_conn_set_options(struct ibs_conn *conn, const struct ibs_options *options);
+
+void ibs_conn_lock(struct ibs_conn *conn);
+void ibs_conn_unlock(struct ibs_conn *conn);
+void ibs_conn_poll_now(struct ibs_conn *conn);
+
+bool ibs_conn_attach(struct ibs_conn *conn, struct rdma_cm_id *id);
+bool ibs_conn_open_queues(struct ibs_conn *conn);
+void ibs_conn_drop_queues(struct ibs_conn *conn);
+void ibs_conn_move(struct ibs_conn *conn, enum ibs_state to);
+void ibs_conn_established(struct ibs_conn *conn);
+void ibs_conn_disconnected(struct ibs_conn *conn);
+void ibs_conn_fail(struct ibs_conn *conn, enum ibs_reason reason);
+void ibs_conn_write_to_closed(struct ibs_conn *conn);
+void ibs_conn_close(struct ibs_conn *conn, bool reset);
+
+int ibs_conns_init(void);
+void ibs_conns_exit(void);
+
+static inline bool ibs_conn_pending(const struct ibs_conn *conn)
+{
+	return test_bit(IBS_CONN_PENDING, &conn->flags) && ibs_state_carries_data(conn->state);
+}
+
+static inline bool ibs_conn_failed(const struct ibs_conn *conn)
+{
+	return conn->fault.reason != IBS_REASON_NONE;
+}
+
+#endif

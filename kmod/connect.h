@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The connecting side of the handshake. */
+#ifndef IBS_CONNECT_H
+#define IBS_CONNECT_H
+
+#include "conn.h"
+
+void ibs_connect(struct ibs_conn *conn, struct net *net);
+
+#endif

@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The socket's ioctls. */
+#ifndef IBS_IOCTL_H
+#define IBS_IOCTL_H
+
+#include <linux/net.h>
+
+int ibs_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg);
+
+#endif

@@ -1,0 +1,304 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <linux/cpu.h>
+#include <linux/interrupt.h>
+
+#include "compat.h"
+#include "qp.h"
+
+#define IBS_MIN_INLINE_SIZE	32
+
+static void ibs_qp_on_completion(struct ib_cq *cq, void *context)
+{
+	struct ibs_qp *qp = context;
+
+	qp->ops->completion(qp);
+}
+
+static void ibs_qp_on_event(struct ib_event *event, void *context)
+{
+	struct ibs_qp *qp = context;
+
+	switch (event->event) {
+	case IB_EVENT_CQ_ERR:
+	case IB_EVENT_QP_FATAL:
+	case IB_EVENT_QP_REQ_ERR:
+	case IB_EVENT_QP_ACCESS_ERR:
+		qp->ops->failure(qp);
+		break;
+	default:
+		break;
+	}
+}
+
+static size_t ibs_qp_headers_size(const struct ibs_qp *qp)
+{
+	return (qp->slot_mask + 1) * sizeof(*qp->headers);
+}
+
+static int ibs_qp_alloc_rings(struct ibs_qp *qp)
+{
+	gfp_t gfp = GFP_KERNEL_ACCOUNT | __GFP_NOWARN;
+	struct ibs_wire_control *headers;
+
+	qp->slots = kvcalloc(qp->slot_mask + 1, sizeof(*qp->slots), gfp);
+	qp->chain = kvcalloc(qp->chain_max, sizeof(*qp->chain), gfp);
+	qp->chain_segments = kvcalloc(qp->chain_max * qp->max_segments,
+				      sizeof(*qp->chain_segments), gfp);
+	if (!qp->slots || !qp->chain || !qp->chain_segments)
+		return -ENOMEM;
+
+	headers = kzalloc(ibs_qp_headers_size(qp), gfp);
+	if (!headers)
+		return -ENOMEM;
+	qp->headers_dma = ib_dma_map_single(qp->device, headers, ibs_qp_headers_size(qp),
+					    DMA_TO_DEVICE);
+	if (ib_dma_mapping_error(qp->device, qp->headers_dma)) {
+		kfree(headers);
+		return -ENOMEM;
+	}
+	qp->headers = headers;
+	return 0;
+}
+
+static void ibs_qp_free_rings(struct ibs_qp *qp)
+{
+	if (qp->headers)
+		ib_dma_unmap_single(qp->device, qp->headers_dma, ibs_qp_headers_size(qp),
+				    DMA_TO_DEVICE);
+	kfree(qp->headers);
+	kvfree(qp->chain_segments);
+	kvfree(qp->chain);
+	kvfree(qp->slots);
+}
+
+static int ibs_qp_create_cq(struct ibs_qp *qp, struct ibs_device *device, u32 recv_depth)
+{
+	/* A flush completes every request, signalled or not. */
+	struct ib_cq_init_attr attr = {
+		.cqe = qp->sendq.depth + recv_depth,
+		.comp_vector = ibs_device_next_vector(device),
+	};
+	struct ib_cq *cq;
+
+	cq = ib_create_cq(qp->device, ibs_qp_on_completion, ibs_qp_on_event, qp, &attr);
+	if (IS_ERR(cq))
+		return PTR_ERR(cq);
+	qp->cq = cq;
+	return ib_req_notify_cq(cq, IB_CQ_NEXT_COMP);
+}
+
+/* No device attribute gives the inline limit, so halve the wish until it is met. */
+static int ibs_qp_create_queues(struct ibs_qp *qp, struct rdma_cm_id *id,
+				struct ibs_device *device, u32 recv_depth)
+{
+	u32 inline_size = READ_ONCE(device->inline_size);
+	int err;
+
+	for (;;) {
+		struct ib_qp_init_attr attr = {
+			.event_handler = ibs_qp_on_event,
+			.qp_context = qp,
+			.send_cq = qp->cq,
+			.recv_cq = qp->cq,
+			.cap.max_send_wr = qp->sendq.depth,
+			.cap.max_recv_wr = recv_depth,
+			.cap.max_send_sge = qp->max_segments,
+			.cap.max_recv_sge = 1,
+			.cap.max_inline_data = inline_size,
+			.sq_sig_type = IB_SIGNAL_REQ_WR,
+			.qp_type = IB_QPT_RC,
+		};
+
+		err = rdma_create_qp(id, qp->pd, &attr);
+		if (err != -EINVAL || !inline_size)
+			break;
+		inline_size = inline_size > IBS_MIN_INLINE_SIZE ? inline_size / 2 : 0;
+	}
+	if (err)
+		return err;
+
+	WRITE_ONCE(device->inline_size, inline_size);
+	qp->inline_size = inline_size;
+	qp->ib = id->qp;
+	return 0;
+}
+
+/* The caller calls ibs_qp_destroy() whether this succeeds or not. */
+int ibs_qp_create(struct ibs_qp *qp, struct rdma_cm_id *id, struct ibs_device *device,
+		  const struct ibs_settings *settings, const struct ibs_qp_ops *ops)
+{
+	u32 recv_depth = ibs_setting(settings, IBS_BUFFER_COUNT);
+	u32 depth = ibs_setting(settings, IBS_SEND_DEPTH);
+	u32 signal_batch = ibs_setting(settings, IBS_SIGNAL_BATCH);
+	struct ib_pd *pd;
+
+	/* siw may still read an unsignalled send after a later one has completed. */
+	if (rdma_protocol_iwarp(id->device, id->port_num))
+		signal_batch = 1;
+
+	*qp = (struct ibs_qp) {
+		.ops = ops,
+		.device = device->ib,
+		.max_segments = ibs_setting(settings, IBS_MAX_SEGMENTS),
+		.slot_mask = roundup_pow_of_two(depth) - 1,
+		.chain_max = min_t(u32, ibs_setting(settings, IBS_POST_BATCH), depth),
+	};
+	ibs_sendq_init(&qp->sendq, depth, signal_batch);
+
+	pd = ib_alloc_pd(qp->device, 0);
+	if (IS_ERR(pd))
+		return PTR_ERR(pd);
+	qp->pd = pd;
+
+	return ibs_qp_alloc_rings(qp) ?: ibs_qp_create_cq(qp, device, recv_depth) ?:
+	       ibs_qp_create_queues(qp, id, device, recv_depth);
+}
+
+static void ibs_marker_run(struct tasklet_struct *marker)
+{
+}
+
+static void ibs_marker_schedule(void *marker)
+{
+	tasklet_schedule(marker);
+}
+
+/*
+ * Waits for every tasklet that is scheduled now, by queueing one behind them
+ * on each CPU. A tasklet that finds itself running on another CPU goes to the
+ * back of its queue, hence the second round.
+ */
+static void ibs_flush_tasklets(void)
+{
+	struct tasklet_struct marker;
+	int round, cpu;
+
+	tasklet_setup(&marker, ibs_marker_run);
+	cpus_read_lock();
+	for (round = 0; round < 2; round++) {
+		for_each_online_cpu(cpu) {
+			smp_call_function_single(cpu, ibs_marker_schedule, &marker, true);
+			tasklet_kill(&marker);
+		}
+	}
+	cpus_read_unlock();
+}
+
+/*
+ * When this returns, the device touches no buffer that was posted and calls
+ * no handler. The counters stay readable.
+ */
+void ibs_qp_destroy(struct ibs_qp *qp, struct rdma_cm_id *id)
+{
+	if (!qp->pd)
+		return;
+
+	if (qp->ib)
+		rdma_destroy_qp(id);
+	if (qp->cq) {
+		if (IBS_RXE_LEAVES_CQ_TASKLET && qp->device->ops.driver_id == RDMA_DRIVER_RXE)
+			ibs_flush_tasklets();
+		ib_destroy_cq(qp->cq);
+	}
+	ibs_qp_free_rings(qp);
+	ib_dealloc_pd(qp->pd);
+	qp->pd = NULL;
+}
+
+/* Starts a request, for which the caller has checked that the send queue has room. */
+struct ib_send_wr *ibs_qp_begin(struct ibs_qp *qp)
+{
+	struct ib_send_wr *wr = &qp->chain[qp->chain_len].wr;
+
+	*wr = (struct ib_send_wr) {
+		.wr_id = qp->sendq.next,
+		.sg_list = &qp->chain_segments[qp->chain_len * qp->max_segments],
+	};
+	return wr;
+}
+
+/* Adds bytes that the CPU wrote. IB_SEND_INLINE must be decided by now. */
+void ibs_qp_add_segment(struct ibs_qp *qp, struct ib_send_wr *wr, void *data, u64 dma, u32 len)
+{
+	struct ib_sge *sge = &wr->sg_list[wr->num_sge++];
+
+	sge->length = len;
+	sge->lkey = qp->pd->local_dma_lkey;
+	if (wr->send_flags & IB_SEND_INLINE) {
+		/* The driver copies these with the CPU. */
+		sge->addr = (uintptr_t)data;
+		return;
+	}
+	sge->addr = dma;
+	ib_dma_sync_single_for_device(qp->device, dma, len, DMA_TO_DEVICE);
+}
+
+/* Adds @len bytes at @offset of @control, from a copy that lasts until retirement. */
+void ibs_qp_add_header(struct ibs_qp *qp, struct ib_send_wr *wr,
+		       const struct ibs_wire_control *control, u32 offset, u32 len)
+{
+	u32 slot = qp->sendq.next & qp->slot_mask;
+
+	qp->headers[slot] = *control;
+	offset += slot * sizeof(*control);
+	ibs_qp_add_segment(qp, wr, (u8 *)qp->headers + offset, qp->headers_dma + offset, len);
+}
+
+/* Adds the request to the chain, and returns whether it is signalled. */
+bool ibs_qp_commit(struct ibs_qp *qp, u64 stream_end, bool signal)
+{
+	struct ib_send_wr *wr = &qp->chain[qp->chain_len].wr;
+
+	qp->slots[qp->sendq.next & qp->slot_mask] = (struct ibs_slot) { .stream_end = stream_end };
+	signal = ibs_sendq_take(&qp->sendq, signal);
+	if (signal)
+		wr->send_flags |= IB_SEND_SIGNALED;
+
+	if (qp->chain_len)
+		qp->chain[qp->chain_len - 1].wr.next = wr;
+	if (++qp->chain_len == qp->chain_max)
+		ibs_qp_post(qp);
+	return signal;
+}
+
+/* Posts the chain. A failure shows in qp->post_error. */
+void ibs_qp_post(struct ibs_qp *qp)
+{
+	if (!qp->chain_len)
+		return;
+
+	if (!qp->post_error)
+		qp->post_error = ib_post_send(qp->ib, &qp->chain[0].wr, NULL);
+	qp->work_requests += qp->chain_len;
+	qp->posts++;
+	qp->chain_len = 0;
+}
+
+void ibs_qp_post_recv(struct ibs_qp *qp, const struct ib_recv_wr *chain)
+{
+	if (!qp->post_error)
+		qp->post_error = ib_post_recv(qp->ib, chain, NULL);
+}
+
+/* Retires requests up to the one that completed, and returns that one's slot. */
+const struct ibs_slot *ibs_qp_retire(struct ibs_qp *qp, const struct ib_wc *wc)
+{
+	if (!ibs_sendq_retire(&qp->sendq, wc->wr_id))
+		return NULL;
+	return &qp->slots[wc->wr_id & qp->slot_mask];
+}
+
+enum ibs_reason ibs_wc_reason(const struct ib_wc *wc)
+{
+	switch (wc->status) {
+	case IB_WC_RETRY_EXC_ERR:
+	case IB_WC_RESP_TIMEOUT_ERR:
+		return IBS_REASON_PEER_LOST;
+	case IB_WC_LOC_LEN_ERR:		/* its message was larger than the credit */
+		return IBS_REASON_BAD_MESSAGE;
+	case IB_WC_RNR_RETRY_EXC_ERR:	/* it granted a receive that it never posted */
+		return IBS_REASON_BAD_CREDIT;
+	default:
+		return IBS_REASON_QP_ERROR;
+	}
+}

@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* One RC queue pair with its completion queue, and the posting of send chains. */
+#ifndef IBS_QP_H
+#define IBS_QP_H
+
+#include <rdma/rdma_cm.h>
+
+#include "device.h"
+#include "sendq.h"
+#include "settings.h"
+#include "wire.h"
+
+/* A failed completion has no valid opcode, so its id says which queue it is from. */
+#define IBS_WR_ID_RECV		BIT_ULL(32)
+
+struct ibs_qp;
+
+/* Both may run in any context, even inside a post, and with driver locks held. */
+struct ibs_qp_ops {
+	void (*completion)(struct ibs_qp *qp);
+	void (*failure)(struct ibs_qp *qp);
+};
+
+/* What is kept about a work request until it retires. */
+struct ibs_slot {
+	u64 stream_end;		/* all stream bytes before this go with it or earlier */
+};
+
+/* The user serializes all calls on a queue pair. */
+struct ibs_qp {
+	const struct ibs_qp_ops *ops;
+	struct ib_device *device;
+	struct ib_pd *pd;		/* private, so that a key works here alone */
+	struct ib_cq *cq;
+	struct ib_qp *ib;
+	u32 inline_size;
+	u32 max_segments;
+
+	struct ibs_sendq sendq;
+	u32 slot_mask;
+	struct ibs_slot *slots;
+	struct ibs_wire_control *headers;	/* one for each slot, mapped */
+	u64 headers_dma;
+
+	struct ib_rdma_wr *chain;	/* requests built and not yet posted */
+	struct ib_sge *chain_segments;
+	u32 chain_len;
+	u32 chain_max;
+	int post_error;			/* the first; nothing is posted after it */
+
+	u64 work_requests;
+	u64 posts;
+};
+
+int ibs_qp_create(struct ibs_qp *qp, struct rdma_cm_id *id, struct ibs_device *device,
+		  const struct ibs_settings *settings, const struct ibs_qp_ops *ops);
+void ibs_qp_destroy(struct ibs_qp *qp, struct rdma_cm_id *id);
+
+struct ib_send_wr *ibs_qp_begin(struct ibs_qp *qp);
+void ibs_qp_add_header(struct ibs_qp *qp, struct ib_send_wr *wr,
+		       const struct ibs_wire_control *control, u32 offset, u32 len);
+void ibs_qp_add_segment(struct ibs_qp *qp, struct ib_send_wr *wr, void *data, u64 dma, u32 len);
+bool ibs_qp_commit(struct ibs_qp *qp, u64 stream_end, bool signal);
+void ibs_qp_post(struct ibs_qp *qp);
+void ibs_qp_post_recv(struct ibs_qp *qp, const struct ib_recv_wr *chain);
+
+const struct ibs_slot *ibs_qp_retire(struct ibs_qp *qp, const struct ib_wc *wc);
+enum ibs_reason ibs_wc_reason(const struct ib_wc *wc);
+
+#endif

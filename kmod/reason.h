@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Why something failed: a code, its errno and words for a person. */
+#ifndef IBS_REASON_H
+#define IBS_REASON_H
+
+#include <linux/compiler.h>
+#include <linux/ibs.h>
+
+struct ibs_fault {
+	enum ibs_reason reason;
+	char text[IBS_REASON_MAX];
+};
+
+int ibs_reason_errno(enum ibs_reason reason);
+void ibs_fault_set(struct ibs_fault *fault, enum ibs_reason reason);
+__printf(3, 4)
+void ibs_fault_explain(struct ibs_fault *fault, enum ibs_reason reason, const char *format, ...);
+
+#endif

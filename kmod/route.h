@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Questions to the IP layer and to rdma_cm about addresses. */
+#ifndef IBS_ROUTE_H
+#define IBS_ROUTE_H
+
+#include <net/sock.h>
+#include <rdma/rdma_cm.h>
+
+#include "addr.h"
+
+struct rdma_cm_id *ibs_id_create(struct net *net, rdma_cm_event_handler handler, void *context);
+int ibs_id_bind(struct rdma_cm_id *id, const struct ibs_addr *addr);
+u16 ibs_id_port(const struct rdma_cm_id *id);
+
+bool ibs_route_is_local(struct net *net, const struct ibs_addr *addr);
+int ibs_route_source(const struct sock *sk, struct ibs_addr *source, const struct ibs_addr *peer);
+int ibs_route_check_device(struct net *net, const struct ibs_addr *addr, bool must_be_active);
+int ibs_route_find_carrier(struct net *net, struct ibs_addr *carrier);
+
+#endif

@@ -1,0 +1,270 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <linux/security.h>
+
+#include "compat.h"
+#include "sock.h"
+
+/* As the kernel keeps them: doubled. The window is four times 200 Gb/s * 20 us. */
+#define IBS_DEFAULT_SNDBUF	SZ_2M
+#define IBS_DEFAULT_RCVBUF	SZ_4M
+
+/* Finds a dead idle peer in 25 s. */
+static const struct ibs_options ibs_default_options = {
+	.keepidle	= 10,
+	.keepintvl	= 5,
+	.keepcnt	= 3,
+};
+
+/*
+ * The wake-up names no event, since only polling the completion queue can
+ * tell. io_uring would pass a named one on without asking us.
+ */
+static void ibs_sock_wake(void *owner)
+{
+	struct sock *sk = owner;
+
+	sk->sk_state_change(sk);
+}
+
+static void ibs_sock_report_failure(struct sock *sk, const struct ibs_conn *conn)
+{
+	int err = ibs_reason_errno(conn->fault.reason);
+
+	/* TCP's answer to a reset that follows the peer's FIN. */
+	if (conn->fault.reason == IBS_REASON_PEER_RESET && conn->rx.fin)
+		err = EPIPE;
+	WRITE_ONCE(sk->sk_err, err);
+	sk->sk_state_change(sk);
+	sk_wake_async(sk, SOCK_WAKE_IO, POLL_ERR);
+}
+
+/* A completion has woken the waiters already, which leaves only SIGIO to do. */
+static void ibs_sock_event(void *owner, struct ibs_conn *conn, enum ibs_conn_event event)
+{
+	struct sock *sk = owner;
+
+	switch (event) {
+	case IBS_CONN_READABLE:
+		sk_wake_async(sk, SOCK_WAKE_WAITD, POLL_IN);
+		break;
+	case IBS_CONN_WRITABLE:
+		sk_wake_async(sk, SOCK_WAKE_IO, POLL_OUT);
+		break;
+	case IBS_CONN_ESTABLISHED:
+		sk->sk_state_change(sk);
+		sk_wake_async(sk, SOCK_WAKE_IO, POLL_OUT);
+		break;
+	case IBS_CONN_FAILED:
+		ibs_sock_report_failure(sk, conn);
+		break;
+	}
+}
+
+static const struct ibs_owner_ops ibs_sock_owner_ops = {
+	.wake	= ibs_sock_wake,
+	.event	= ibs_sock_event,
+};
+
+/* Takes over the owner's reference. The caller holds the connection's lock. */
+void ibs_sock_adopt(struct ibs_sock *isk, struct ibs_conn *conn)
+{
+	ibs_conn_set_owner(conn, &ibs_sock_owner_ops, &isk->sk);
+	ibs_conn_set_options(conn, &isk->options);
+	rcu_assign_pointer(isk->conn, conn);
+	if (ibs_conn_failed(conn))
+		ibs_sock_report_failure(&isk->sk, conn);
+}
+
+/* Closes the connection, if there is one, and returns the owner's reference. */
+struct ibs_conn *ibs_sock_disown(struct ibs_sock *isk, bool reset)
+{
+	struct ibs_conn *conn = ibs_sock_conn(isk);
+
+	if (!conn)
+		return NULL;
+
+	RCU_INIT_POINTER(isk->conn, NULL);
+	ibs_conn_close(conn, reset);
+	return conn;
+}
+
+/* For calls that run without lock_sock(). */
+struct ibs_conn *ibs_sock_get_conn(struct ibs_sock *isk)
+{
+	struct ibs_conn *conn;
+
+	rcu_read_lock();
+	conn = rcu_dereference(isk->conn);
+	if (conn && !kref_get_unless_zero(&conn->ref))
+		conn = NULL;
+	rcu_read_unlock();
+	return conn;
+}
+
+/* Collects the options that the core keeps, and passes all to whoever acts on them. */
+void ibs_sock_sync_options(struct ibs_sock *isk)
+{
+	struct ibs_conn *conn = ibs_sock_conn(isk);
+	struct sock *sk = &isk->sk;
+
+	isk->options.keepalive = sock_flag(sk, SOCK_KEEPOPEN);
+	isk->options.send_limit = ibs_sock_send_limit(sk);
+	isk->options.recv_limit = ibs_sock_recv_limit(sk);
+
+	if (sk->sk_state == TCP_LISTEN)
+		ibs_listener_configure(&isk->listener, sk->sk_max_ack_backlog, &isk->settings,
+				       &isk->options);
+	if (!conn)
+		return;
+
+	ibs_conn_lock(conn);
+	ibs_conn_set_options(conn, &isk->options);
+	ibs_conn_unlock(conn);
+}
+
+/* The core calls this before it sets the flag. */
+static void ibs_sock_set_keepalive(struct sock *sk, int on)
+{
+	sock_valbool_flag(sk, SOCK_KEEPOPEN, on);
+	ibs_sock_sync_options(ibs_sk(sk));
+}
+
+static int ibs_conn_tcp_state(const struct ibs_conn *conn)
+{
+	if (ibs_state_in_handshake(conn->state))
+		return TCP_SYN_SENT;
+	if (ibs_conn_failed(conn))
+		return TCP_CLOSE;
+	if (!conn->tx.shut)
+		return conn->rx.fin ? TCP_CLOSE_WAIT : TCP_ESTABLISHED;
+	if (ibs_tx_unsent(&conn->tx))
+		return conn->rx.fin ? TCP_LAST_ACK : TCP_FIN_WAIT1;
+	return conn->rx.fin ? TCP_CLOSE : TCP_FIN_WAIT2;
+}
+
+/* The state that a TCP socket would be in. The caller holds lock_sock(). */
+int ibs_sock_tcp_state(struct ibs_sock *isk)
+{
+	struct ibs_conn *conn = ibs_sock_conn(isk);
+	int state;
+
+	if (!conn)
+		return isk->sk.sk_state;
+
+	ibs_conn_lock(conn);
+	state = ibs_conn_tcp_state(conn);
+	ibs_conn_unlock(conn);
+	return state;
+}
+
+/*
+ * Sleeps until the connection may have changed, and returns the time left.
+ * Releases its lock meanwhile, and @turn if that is given.
+ */
+long ibs_sock_sleep(struct sock *sk, struct ibs_conn *conn, struct mutex *turn, long timeout)
+{
+	DEFINE_WAIT_FUNC(wait, woken_wake_function);
+	bool missed;
+
+	add_wait_queue(sk_sleep(sk), &wait);
+	/* Pairs with the completion handler: it sees this waiter, or we see its flag. */
+	smp_mb();
+	missed = ibs_conn_pending(conn);
+	conn->sleepers++;
+	ibs_conn_unlock(conn);
+	if (turn)
+		mutex_unlock(turn);
+
+	if (!missed)
+		timeout = wait_woken(&wait, TASK_INTERRUPTIBLE, timeout);
+	remove_wait_queue(sk_sleep(sk), &wait);
+
+	if (turn)
+		mutex_lock(turn);
+	ibs_conn_lock(conn);
+	conn->sleepers--;
+	return timeout;
+}
+
+static void ibs_sock_child_ready(struct ibs_listener *listener)
+{
+	struct sock *sk = &container_of(listener, struct ibs_sock, listener)->sk;
+
+	sk->sk_data_ready(sk);
+}
+
+struct proto ibs_proto = {
+	.name		= "IBS",
+	.owner		= THIS_MODULE,
+	.obj_size	= sizeof(struct ibs_sock),
+	.keepalive	= ibs_sock_set_keepalive,
+};
+
+struct sock *ibs_sock_alloc(struct net *net, struct socket *sock, int protocol, bool kern)
+{
+	struct sock *sk = sk_alloc(net, PF_IBS, GFP_KERNEL_ACCOUNT, &ibs_proto, kern);
+	struct ibs_sock *isk;
+
+	if (!sk)
+		return NULL;
+
+	sock_init_data(sock, sk);
+	ibs_claim_sol_socket(sock);
+	sk->sk_protocol = protocol;
+	sk->sk_sndbuf = IBS_DEFAULT_SNDBUF;
+	sk->sk_rcvbuf = IBS_DEFAULT_RCVBUF;
+	/* Called when SO_SNDBUF is set. The core's own would claim that there is room. */
+	sk->sk_write_space = sk->sk_state_change;
+	sock_set_flag(sk, SOCK_KEEPOPEN);
+
+	isk = ibs_sk(sk);
+	mutex_init(&isk->send_turn);
+	mutex_init(&isk->recv_turn);
+	isk->family = protocol == AF_INET || protocol == AF_INET6 ? protocol : AF_UNSPEC;
+	isk->local = ibs_addr_any(isk->family);
+	ibs_listener_init(&isk->listener, ibs_sock_child_ready);
+	ibs_settings_init(&isk->settings);
+	isk->options = ibs_default_options;
+	isk->quickack = 1;
+#if IS_ENABLED(CONFIG_IPV6)
+	isk->v6only = READ_ONCE(net->ipv6.sysctl.bindv6only);
+#endif
+	return sk;
+}
+
+/* Gives an accepted socket what it would inherit from a TCP listener. */
+void ibs_sock_inherit(struct ibs_sock *child, struct ibs_sock *parent)
+{
+	static const enum sock_flags flags[] = { SOCK_KEEPOPEN, SOCK_LINGER, SOCK_URGINLINE };
+	struct sock *to = &child->sk, *from = &parent->sk;
+	size_t i;
+
+	for (i = 0; i < ARRAY_SIZE(flags); i++)
+		sock_valbool_flag(to, flags[i], sock_flag(from, flags[i]));
+	to->sk_reuse = from->sk_reuse;
+	to->sk_reuseport = from->sk_reuseport;
+	to->sk_bound_dev_if = from->sk_bound_dev_if;
+	to->sk_userlocks = from->sk_userlocks;
+	to->sk_sndbuf = from->sk_sndbuf;
+	to->sk_rcvbuf = from->sk_rcvbuf;
+	to->sk_rcvlowat = from->sk_rcvlowat;
+	to->sk_sndtimeo = from->sk_sndtimeo;
+	to->sk_rcvtimeo = from->sk_rcvtimeo;
+	to->sk_lingertime = from->sk_lingertime;
+	to->sk_priority = from->sk_priority;
+	to->sk_mark = from->sk_mark;
+#ifdef CONFIG_NET_RX_BUSY_POLL
+	to->sk_ll_usec = from->sk_ll_usec;
+#endif
+	security_sk_clone(from, to);
+
+	child->family = parent->family;
+	child->binding = ibs_binding_get(parent->binding);
+	child->keeps_port = true;
+	child->settings = parent->settings;
+	child->options = parent->options;
+	child->v6only = parent->v6only;
+	child->freebind = parent->freebind;
+	child->tos = parent->tos;
+	child->tclass = parent->tclass;
+}

@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The socket: its state, and its hold on a binding and a connection. */
+#ifndef IBS_SOCK_H
+#define IBS_SOCK_H
+
+#include <net/sock.h>
+#include <net/tcp_states.h>
+
+#include "listen.h"
+
+/* lock_sock() guards what is not marked otherwise. The data path does not take it. */
+struct ibs_sock {
+	struct sock sk;
+	/* Replaced under lock_sock(), by a connect() after one that failed. */
+	struct ibs_conn __rcu *conn;
+	/* Make one call's bytes contiguous. They are not held while it sleeps. */
+	struct mutex send_turn, recv_turn;
+
+	int family;			/* of its addresses; AF_UNSPEC until one is given */
+	struct ibs_addr local;
+	struct ibs_binding *binding;
+	bool keeps_port;		/* the program chose it, so it outlasts a shutdown */
+	struct ibs_listener listener;
+
+	struct ibs_settings settings;
+	struct ibs_options options;	/* see ibs_sock_sync_options() */
+	int v6only;
+	int freebind;
+	int tos;
+	int tclass;
+	int quickack;
+	struct ibs_fault fault;		/* the last failure outside a connection */
+};
+
+static inline struct ibs_sock *ibs_sk(struct sock *sk)
+{
+	return container_of(sk, struct ibs_sock, sk);
+}
+
+static inline struct ibs_conn *ibs_sock_conn(struct ibs_sock *isk)
+{
+	return rcu_dereference_protected(isk->conn, lockdep_sock_is_held(&isk->sk));
+}
+
+/* The kernel doubles what SO_SNDBUF and SO_RCVBUF are given, to allow for overhead. */
+static inline int ibs_sock_send_limit(const struct sock *sk)
+{
+	return READ_ONCE(sk->sk_sndbuf) / 2;
+}
+
+static inline int ibs_sock_recv_limit(const struct sock *sk)
+{
+	return READ_ONCE(sk->sk_rcvbuf) / 2;
+}
+
+extern struct proto ibs_proto;
+
+struct sock *ibs_sock_alloc(struct net *net, struct socket *sock, int protocol, bool kern);
+void ibs_sock_inherit(struct ibs_sock *child, struct ibs_sock *parent);
+void ibs_sock_sync_options(struct ibs_sock *isk);
+
+struct ibs_conn *ibs_sock_get_conn(struct ibs_sock *isk);
+void ibs_sock_adopt(struct ibs_sock *isk, struct ibs_conn *conn);
+struct ibs_conn *ibs_sock_disown(struct ibs_sock *isk, bool reset);
+int ibs_sock_tcp_state(struct ibs_sock *isk);
+long ibs_sock_sleep(struct sock *sk, struct ibs_conn *conn, struct mutex *turn, long timeout);
+
+#endif

@@ -1,0 +1,186 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <linux/module.h>
+
+#include "state.h"
+#include "timer.h"
+
+/* rdma_cm by itself would wait about 70 s. */
+#define IBS_HANDSHAKE_TIME	(20 * HZ)
+/* As for TCP_CORK. */
+#define IBS_CORK_TIME		(HZ / 5)
+#define IBS_TRIM_PERIOD		(2 * HZ)
+/* Later than any deadline that matters, and near enough for jiffies to compare. */
+#define IBS_NEVER		(24 * 3600UL * HZ)
+
+static unsigned short close_timeout = 60;
+module_param(close_timeout, ushort, 0644);
+MODULE_PARM_DESC(close_timeout, "Seconds that a closed connection may go without progress");
+
+void ibs_timer_init(struct ibs_timer *timer, struct ibs_tx *tx, struct ibs_rx *rx)
+{
+	timer->tx = tx;
+	timer->rx = rx;
+	ibs_timer_start_handshake(timer);
+}
+
+static unsigned long ibs_user_timeout(const struct ibs_timer *timer)
+{
+	return msecs_to_jiffies(timer->tx->options->user_timeout_ms);
+}
+
+static bool ibs_has_user_timeout(const struct ibs_timer *timer)
+{
+	return timer->tx->options->user_timeout_ms;
+}
+
+void ibs_timer_start_handshake(struct ibs_timer *timer)
+{
+	timer->handshake_ends = jiffies + (ibs_user_timeout(timer) ?: IBS_HANDSHAKE_TIME);
+}
+
+/* Like TCP's window probes, this goes on without SO_KEEPALIVE while data waits. */
+static bool ibs_is_probing(const struct ibs_timer *timer)
+{
+	return timer->tx->options->keepalive || ibs_tx_unsent(timer->tx);
+}
+
+static unsigned long ibs_probe_due(const struct ibs_timer *timer)
+{
+	const struct ibs_options *options = timer->tx->options;
+
+	if (timer->probes)
+		return timer->probed_at + options->keepintvl * HZ;
+	return timer->heard_at + options->keepidle * HZ;
+}
+
+/* Bytes behind a cork wait for the program, not for the peer. */
+static bool ibs_is_timing_acks(const struct ibs_timer *timer)
+{
+	return ibs_has_user_timeout(timer) && ibs_tx_unacked(timer->tx) && !timer->tx->corked;
+}
+
+static bool ibs_ack_is_asked_for(const struct ibs_tx *tx)
+{
+	return tx->signalled == tx->posted || (tx->wanted & IBS_TX_SIGNAL) ||
+	       ibs_sendq_awaits_signal(&tx->qp->sendq);
+}
+
+/* Half way through TCP_USER_TIMEOUT, unsignalled sends are asked after. */
+static unsigned long ibs_ack_due(const struct ibs_timer *timer)
+{
+	unsigned long timeout = ibs_user_timeout(timer);
+
+	return timer->tx->progress_at + (ibs_ack_is_asked_for(timer->tx) ? timeout : timeout / 2);
+}
+
+static unsigned long ibs_close_due(const struct ibs_timer *timer)
+{
+	return timer->tx->progress_at + READ_ONCE(close_timeout) * HZ;
+}
+
+static unsigned long ibs_earlier(unsigned long a, unsigned long b)
+{
+	return time_before(a, b) ? a : b;
+}
+
+static unsigned long ibs_next_deadline(struct ibs_timer *timer, enum ibs_state state)
+{
+	unsigned long next = timer->armed ? timer->due : jiffies + IBS_NEVER;
+	const struct ibs_tx *tx = timer->tx;
+
+	if (!ibs_state_carries_data(state))
+		return timer->handshake_ends;
+
+	if (!timer->trimming && (ibs_tx_oversized(tx) || ibs_rx_oversized(timer->rx))) {
+		timer->trimming = true;
+		timer->trim_at = jiffies + IBS_TRIM_PERIOD;
+	}
+
+	if (timer->trimming)
+		next = ibs_earlier(next, timer->trim_at);
+	if (ibs_is_probing(timer))
+		next = ibs_earlier(next, ibs_probe_due(timer));
+	if (tx->corked)
+		next = ibs_earlier(next, tx->corked_at + IBS_CORK_TIME);
+	if (ibs_is_timing_acks(timer))
+		next = ibs_earlier(next, ibs_ack_due(timer));
+	if (state == IBS_STATE_CLOSING)
+		next = ibs_earlier(next, ibs_close_due(timer));
+	return next;
+}
+
+/*
+ * Returns the delay to give the work item, or -1 if it will run soon enough.
+ * A deadline that recedes never moves the timer: it fires early and is set again.
+ */
+long ibs_timer_advance(struct ibs_timer *timer, enum ibs_state state)
+{
+	unsigned long next = ibs_next_deadline(timer, state);
+
+	if (timer->armed && !time_before(next, timer->due))
+		return -1;
+
+	timer->armed = true;
+	timer->due = next;
+	return max_t(long, next - jiffies, 0);
+}
+
+static bool ibs_probe(struct ibs_timer *timer)
+{
+	if (ibs_has_user_timeout(timer) ?
+	    timer->probes && time_is_before_eq_jiffies(timer->heard_at + ibs_user_timeout(timer)) :
+	    timer->probes >= timer->tx->options->keepcnt)
+		return false;
+
+	timer->tx->wanted |= IBS_TX_PING;
+	timer->probes++;
+	timer->probed_at = jiffies;
+	return true;
+}
+
+static bool ibs_await_ack(struct ibs_timer *timer)
+{
+	struct ibs_tx *tx = timer->tx;
+
+	if (ibs_ack_is_asked_for(tx))
+		return false;
+
+	/* However late this runs, the answer gets its half of the time. */
+	tx->progress_at = jiffies - ibs_user_timeout(timer) / 2;
+	ibs_tx_want_ack(tx);
+	return true;
+}
+
+static void ibs_trim(struct ibs_timer *timer)
+{
+	timer->trimming = false;
+	ibs_tx_trim(timer->tx);
+	if (ibs_rx_trim(timer->rx))
+		timer->tx->wanted |= IBS_TX_RECLAIM;
+}
+
+/* Does what is due. Returns the reason if the connection must fail. */
+enum ibs_reason ibs_timer_expire(struct ibs_timer *timer, enum ibs_state state)
+{
+	struct ibs_tx *tx = timer->tx;
+
+	timer->armed = false;
+	if (!ibs_state_carries_data(state))
+		return time_is_before_eq_jiffies(timer->handshake_ends) ?
+		       IBS_REASON_CONNECT_TIMEOUT : IBS_REASON_NONE;
+
+	if (state == IBS_STATE_CLOSING && time_is_before_eq_jiffies(ibs_close_due(timer)))
+		return IBS_REASON_CLOSE_TIMEOUT;
+	if (ibs_is_probing(timer) && time_is_before_eq_jiffies(ibs_probe_due(timer)) &&
+	    !ibs_probe(timer))
+		return IBS_REASON_KEEPALIVE;
+	if (ibs_is_timing_acks(timer) && time_is_before_eq_jiffies(ibs_ack_due(timer)) &&
+	    !ibs_await_ack(timer))
+		return IBS_REASON_USER_TIMEOUT;
+
+	if (tx->corked && time_is_before_eq_jiffies(tx->corked_at + IBS_CORK_TIME))
+		ibs_tx_push(tx);
+	if (timer->trimming && time_is_before_eq_jiffies(timer->trim_at))
+		ibs_trim(timer);
+	return IBS_REASON_NONE;
+}

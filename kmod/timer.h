@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Everything about a connection that depends on time, folded into one deadline.
+ * The connection's lock guards it.
+ */
+#ifndef IBS_TIMER_H
+#define IBS_TIMER_H
+
+#include <linux/jiffies.h>
+
+#include "rx.h"
+#include "tx.h"
+
+struct ibs_timer {
+	struct ibs_tx *tx;
+	struct ibs_rx *rx;
+
+	bool armed;
+	unsigned long due;		/* of the work item, if @armed */
+
+	unsigned long handshake_ends;
+	unsigned long heard_at;		/* the peer's last message */
+	unsigned long probed_at;
+	unsigned int probes;		/* since @heard_at */
+	bool trimming;
+	unsigned long trim_at;
+};
+
+void ibs_timer_init(struct ibs_timer *timer, struct ibs_tx *tx, struct ibs_rx *rx);
+void ibs_timer_start_handshake(struct ibs_timer *timer);
+long ibs_timer_advance(struct ibs_timer *timer, enum ibs_state state);
+enum ibs_reason ibs_timer_expire(struct ibs_timer *timer, enum ibs_state state);
+
+static inline void ibs_timer_heard(struct ibs_timer *timer)
+{
+	timer->heard_at = jiffies;
+	timer->probes = 0;
+}
+
+#endif

@@ -1,0 +1,361 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * A writer copies bytes into the last buffer of the unsent list.
+ * ibs_tx_flush() cuts that list into messages, each as large as the receive
+ * that it will land in. A buffer is reused once its last byte is acknowledged.
+ */
+#include "tx.h"
+
+#define IBS_TX_MIN_BUFFER	SZ_4K
+/* Memory that an idle sender keeps rather than spend a message to free. */
+#define IBS_TX_IDLE_MEMORY	SZ_16K
+
+void ibs_tx_init(struct ibs_tx *tx, struct ibs_qp *qp, struct ibs_credit *credit,
+		 const struct ibs_options *options, struct mem_cgroup *memcg)
+{
+	tx->qp = qp;
+	tx->credit = credit;
+	tx->options = options;
+	tx->replying = true;
+	ibs_pool_init(&tx->pool, memcg, IBS_TX_MIN_BUFFER);
+	INIT_LIST_HEAD(&tx->unsent);
+	INIT_LIST_HEAD(&tx->in_flight);
+}
+
+void ibs_tx_start(struct ibs_tx *tx, bool immediate)
+{
+	tx->immediate = immediate;
+	ibs_pool_map(&tx->pool, tx->qp->device, DMA_TO_DEVICE);
+}
+
+/* The queue pair is gone. A writer may still be copying into its buffer. */
+void ibs_tx_stop(struct ibs_tx *tx)
+{
+	ibs_buffer_put_all(&tx->in_flight);
+	if (!tx->filling)
+		ibs_buffer_put_all(&tx->unsent);
+	ibs_pool_unmap(&tx->pool);
+}
+
+void ibs_tx_destroy(struct ibs_tx *tx)
+{
+	ibs_pool_destroy(&tx->pool);
+}
+
+static u32 ibs_tx_space(const struct ibs_tx *tx)
+{
+	u32 lowat = tx->options->notsent_lowat;
+	u32 limit = tx->options->send_limit;
+
+	if (ibs_tx_unacked(tx) >= limit || (lowat && ibs_tx_unsent(tx) >= lowat))
+		return 0;
+	return limit - ibs_tx_unacked(tx);
+}
+
+/* As for TCP, a third of the buffer must be free, so that a writer wakes for a batch. */
+bool ibs_tx_writable(const struct ibs_tx *tx)
+{
+	return ibs_tx_space(tx) > ibs_tx_unacked(tx) / 2;
+}
+
+static u32 ibs_tx_buffer_size(u32 demand)
+{
+	return roundup_pow_of_two(clamp_t(u32, demand, IBS_TX_MIN_BUFFER, IBS_MAX_BUFFER_SIZE));
+}
+
+static struct ibs_buffer *ibs_tx_extend(struct ibs_tx *tx, u32 demand)
+{
+	struct ibs_buffer *buffer;
+
+	tx->peak_demand = max(tx->peak_demand, demand);
+	ibs_pool_resize(&tx->pool, max(tx->pool.size, ibs_tx_buffer_size(demand)));
+	buffer = ibs_buffer_get(&tx->pool);
+	if (buffer)
+		list_add_tail(&buffer->node, &tx->unsent);
+	return buffer;
+}
+
+/*
+ * Returns how many bytes the one current writer may copy to *@room, 0 if the
+ * send buffer is full, or -ENOMEM. The room stays valid without the lock,
+ * whatever becomes of the connection, until ibs_tx_commit().
+ */
+int ibs_tx_reserve(struct ibs_tx *tx, size_t wanted, void **room)
+{
+	struct ibs_buffer *buffer = ibs_buffer_last(&tx->unsent);
+	u32 len = min_t(size_t, wanted, ibs_tx_space(tx));
+
+	if (!len)
+		return 0;
+
+	if (!buffer || buffer->end == buffer->size) {
+		buffer = ibs_tx_extend(tx, ibs_tx_unsent(tx) + len);
+		if (!buffer)
+			return -ENOMEM;
+	}
+	tx->filling = true;
+	*room = buffer->data + buffer->end;
+	return min(len, buffer->size - buffer->end);
+}
+
+/* Until ibs_tx_end_write(), only full messages are cut from these bytes. */
+void ibs_tx_commit(struct ibs_tx *tx, u32 len)
+{
+	if (!ibs_tx_unacked(tx))
+		tx->progress_at = jiffies;
+	ibs_buffer_last(&tx->unsent)->end += len;
+	tx->written += len;
+	tx->filling = false;
+	tx->more = true;
+}
+
+void ibs_tx_end_write(struct ibs_tx *tx, bool more)
+{
+	tx->more = more;
+	if (tx->replying && !more && !tx->options->cork) {
+		tx->replying = false;
+		ibs_tx_push(tx);
+	}
+}
+
+void ibs_tx_shutdown(struct ibs_tx *tx)
+{
+	if (tx->shut)
+		return;
+	tx->shut = true;
+	tx->wanted |= IBS_TX_FIN;
+	ibs_tx_push(tx);
+}
+
+void ibs_tx_close(struct ibs_tx *tx, u32 bytes_read)
+{
+	tx->shut = true;
+	tx->bytes_read = bytes_read;
+	tx->wanted = IBS_TX_CLOSE;
+	tx->progress_at = jiffies;
+	ibs_tx_push(tx);
+}
+
+/* After ibs_tx_close(): the CLOSE no longer waits for data that has no credit. */
+void ibs_tx_reset(struct ibs_tx *tx)
+{
+	tx->reset = true;
+}
+
+static u32 ibs_tx_header_size(const struct ibs_tx *tx)
+{
+	return tx->immediate ? 0 : IBS_HEADER_SIZE;
+}
+
+/* Begins a SEND, with the body of a control message but not with data. */
+static struct ib_send_wr *ibs_tx_begin(struct ibs_tx *tx, struct ibs_header *header, u32 data_len)
+{
+	u32 prefix = ibs_tx_header_size(tx) + ibs_control_body_size(header->type);
+	struct ib_send_wr *wr = ibs_qp_begin(tx->qp);
+	struct ibs_wire_control control;
+	u32 len = prefix + data_len;
+
+	ibs_credit_spend(tx->credit, header, data_len);
+	control.header = ibs_header_encode(header);
+	control.body = cpu_to_be32(tx->bytes_read);
+
+	if (len && len <= tx->qp->inline_size)
+		wr->send_flags = IB_SEND_INLINE;
+	if (tx->immediate) {
+		wr->opcode = IB_WR_SEND_WITH_IMM;
+		wr->ex.imm_data = control.header;
+	} else {
+		wr->opcode = IB_WR_SEND;
+	}
+	if (prefix)
+		ibs_qp_add_header(tx->qp, wr, &control, IBS_HEADER_SIZE - ibs_tx_header_size(tx),
+				  prefix);
+	return wr;
+}
+
+static void ibs_tx_finish(struct ibs_tx *tx, bool signal)
+{
+	if (ibs_qp_commit(tx->qp, tx->posted, signal || (tx->wanted & IBS_TX_SIGNAL))) {
+		tx->signalled = tx->posted;
+		tx->wanted &= ~IBS_TX_SIGNAL;
+	}
+}
+
+/* How many of the next @len bytes fit in the segments of one request. */
+static u32 ibs_tx_gatherable(const struct ibs_tx *tx, u32 len)
+{
+	u32 segments = tx->qp->max_segments - !tx->immediate;
+	struct ibs_buffer *buffer;
+	u32 total = 0;
+
+	list_for_each_entry(buffer, &tx->unsent, node) {
+		total += buffer->end - buffer->start;
+		if (total >= len || !--segments)
+			break;
+	}
+	return min(total, len);
+}
+
+static void ibs_tx_gather(struct ibs_tx *tx, struct ib_send_wr *wr, u32 len)
+{
+	while (len) {
+		struct ibs_buffer *buffer = ibs_buffer_first(&tx->unsent);
+		u32 piece = min(len, buffer->end - buffer->start);
+
+		ibs_qp_add_segment(tx->qp, wr, buffer->data + buffer->start,
+				   buffer->dma + buffer->start, piece);
+		buffer->start += piece;
+		tx->posted += piece;
+		len -= piece;
+		if (buffer->start == buffer->size) {
+			buffer->stream_end = tx->posted;
+			list_move_tail(&buffer->node, &tx->in_flight);
+		}
+	}
+}
+
+/* Whether the unsent bytes, too few to fill a message, should wait for company. */
+static bool ibs_tx_hold(struct ibs_tx *tx, bool *corked)
+{
+	if (tx->posted < tx->pushed || !ibs_tx_writable(tx))
+		return false;
+	*corked = tx->options->cork || tx->more;
+	return *corked || (!tx->options->nodelay && ibs_sendq_awaits_signal(&tx->qp->sendq));
+}
+
+/* Posts the next data message, if one may and should go now. */
+static bool ibs_tx_send_data(struct ibs_tx *tx, bool *corked)
+{
+	u32 capacity = ibs_credit_next_size(tx->credit) - ibs_tx_header_size(tx);
+	struct ibs_header header = { .type = IBS_MSG_DATA };
+	u32 unsent = ibs_tx_unsent(tx);
+	bool signal = false;
+	u32 len;
+
+	header.flag = unsent > capacity || (unsent == capacity && tx->more);
+	if (tx->options->maxseg)
+		capacity = min_t(u32, capacity, tx->options->maxseg);
+
+	if (unsent < capacity) {
+		if (ibs_tx_hold(tx, corked))
+			return false;
+		/* A run of small writes: give the next ones a completion to wait for. */
+		signal = tx->posted >= tx->pushed && !tx->options->nodelay;
+	}
+
+	len = ibs_tx_gatherable(tx, min3(unsent, capacity, tx->credit->window));
+	/* With no completion on its way, nothing is overdue yet. */
+	if (!ibs_sendq_awaits_signal(&tx->qp->sendq))
+		tx->progress_at = jiffies;
+	ibs_tx_gather(tx, ibs_tx_begin(tx, &header, len), len);
+	ibs_tx_finish(tx, signal || tx->posted - tx->signalled >= tx->options->send_limit / 4);
+	tx->data_messages++;
+	tx->corked = false;
+	return true;
+}
+
+static void ibs_tx_flush_data(struct ibs_tx *tx)
+{
+	bool corked = false, stalled = false;
+
+	while (ibs_tx_unsent(tx)) {
+		stalled = !ibs_credit_allows_data(tx->credit);
+		if (stalled || !ibs_sendq_allows_payload(&tx->qp->sendq) ||
+		    !ibs_tx_send_data(tx, &corked))
+			break;
+		tx->stalled = false;
+	}
+
+	tx->credit_stalls += stalled && !tx->stalled;
+	tx->stalled = stalled;
+	if (corked && !tx->corked)
+		tx->corked_at = jiffies;
+	tx->corked = corked;
+}
+
+/* Picks the control message to send now, if any, and notes it as sent. */
+static bool ibs_tx_next_control(struct ibs_tx *tx, struct ibs_header *header)
+{
+	bool drained = !ibs_tx_unsent(tx);
+
+	if ((tx->wanted & IBS_TX_CLOSE) && (drained || tx->reset)) {
+		*header = (struct ibs_header) { .type = IBS_MSG_CLOSE, .flag = tx->reset };
+		tx->close_posted = true;
+	} else if ((tx->wanted & IBS_TX_FIN) && drained) {
+		*header = (struct ibs_header) { .type = IBS_MSG_FIN };
+		tx->wanted &= ~IBS_TX_FIN;
+		tx->fin_posted = true;
+	} else if (tx->wanted & IBS_TX_RECLAIM) {
+		*header = (struct ibs_header) { .type = IBS_MSG_RECLAIM };
+		tx->wanted &= ~IBS_TX_RECLAIM;
+	} else if ((tx->wanted & (IBS_TX_PING | IBS_TX_SIGNAL)) ||
+		   ibs_credit_update_due(tx->credit)) {
+		*header = (struct ibs_header) {
+			.type = IBS_MSG_CREDIT,
+			.flag = tx->wanted & IBS_TX_PING,
+		};
+		tx->wanted &= ~IBS_TX_PING;
+	} else {
+		return false;
+	}
+	return true;
+}
+
+static void ibs_tx_flush_control(struct ibs_tx *tx)
+{
+	struct ibs_header header;
+
+	while (!tx->close_posted && ibs_credit_allows_control(tx->credit) &&
+	       ibs_sendq_allows_control(&tx->qp->sendq) && ibs_tx_next_control(tx, &header)) {
+		ibs_tx_begin(tx, &header, 0);
+		ibs_tx_finish(tx, false);
+		tx->control_messages++;
+	}
+}
+
+/* Adds all that may go to the queue pair's chain. Data goes first, to carry the credits. */
+void ibs_tx_flush(struct ibs_tx *tx)
+{
+	if (tx->close_posted)
+		return;
+
+	ibs_tx_flush_data(tx);
+	/* Only after SO_SNDBUF has shrunk can unsignalled bytes alone fill it. */
+	if (tx->posted - tx->signalled >= tx->options->send_limit / 2)
+		ibs_tx_want_ack(tx);
+	ibs_tx_flush_control(tx);
+}
+
+void ibs_tx_acked(struct ibs_tx *tx, u64 position)
+{
+	struct ibs_buffer *buffer;
+
+	if (position == tx->acked)
+		return;
+
+	tx->acked = position;
+	tx->progress_at = jiffies;
+	while ((buffer = ibs_buffer_first(&tx->in_flight)) && buffer->stream_end <= position) {
+		ib_dma_sync_single_for_cpu(tx->qp->device, buffer->dma, buffer->size,
+					   DMA_TO_DEVICE);
+		ibs_buffer_put(buffer);
+	}
+}
+
+bool ibs_tx_oversized(const struct ibs_tx *tx)
+{
+	return tx->pool.memory > IBS_TX_IDLE_MEMORY;
+}
+
+/* Gives back what the traffic since the last call did not need. */
+void ibs_tx_trim(struct ibs_tx *tx)
+{
+	if (!ibs_tx_unacked(tx) && !tx->filling)
+		ibs_buffer_put_all(&tx->unsent);
+	ibs_pool_trim(&tx->pool);
+	ibs_pool_resize(&tx->pool, ibs_tx_buffer_size(tx->peak_demand));
+	tx->peak_demand = 0;
+
+	if (ibs_tx_oversized(tx))
+		ibs_tx_want_ack(tx);
+}

@@ -1,0 +1,93 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The sending half of the stream. The connection's lock guards all of it. */
+#ifndef IBS_TX_H
+#define IBS_TX_H
+
+#include "buffer.h"
+#include "credit.h"
+#include "qp.h"
+
+/* Control messages that wait their turn, in ibs_tx.wanted. */
+enum {
+	IBS_TX_PING	= BIT(0),
+	IBS_TX_SIGNAL	= BIT(1),	/* any signalled message, to retire the rest */
+	IBS_TX_RECLAIM	= BIT(2),
+	IBS_TX_FIN	= BIT(3),	/* these two follow all data */
+	IBS_TX_CLOSE	= BIT(4),
+};
+
+struct ibs_tx {
+	struct ibs_qp *qp;
+	struct ibs_credit *credit;
+	const struct ibs_options *options;
+	bool immediate;			/* headers travel as immediate values */
+
+	struct ibs_pool pool;
+	struct list_head unsent;	/* only the last can have room */
+	struct list_head in_flight;	/* full, and posted to their last byte */
+	bool filling;			/* a writer copies in without the lock */
+	u32 peak_demand;		/* since the last trim */
+
+	/* Positions in the stream: written >= posted >= signalled >= acked. */
+	u64 written, posted, signalled, acked;
+	u64 pushed;			/* nothing before this is held back */
+	bool replying;			/* the next write is the first after a read */
+	bool more;			/* the last write said that more follows */
+	bool corked;			/* bytes have waited on a cork since @corked_at */
+	bool stalled;
+	unsigned long corked_at;
+	unsigned long progress_at;	/* since when the peer has kept data waiting */
+
+	unsigned int wanted;
+	bool shut;			/* takes no more writes */
+	bool fin_posted;
+	bool close_posted;
+	bool reset;
+	u32 bytes_read;			/* for the CLOSE message */
+
+	u64 data_messages, control_messages, credit_stalls;
+};
+
+void ibs_tx_init(struct ibs_tx *tx, struct ibs_qp *qp, struct ibs_credit *credit,
+		 const struct ibs_options *options, struct mem_cgroup *memcg);
+void ibs_tx_start(struct ibs_tx *tx, bool immediate);
+void ibs_tx_stop(struct ibs_tx *tx);
+void ibs_tx_destroy(struct ibs_tx *tx);
+
+int ibs_tx_reserve(struct ibs_tx *tx, size_t wanted, void **room);
+void ibs_tx_commit(struct ibs_tx *tx, u32 len);
+void ibs_tx_end_write(struct ibs_tx *tx, bool more);
+void ibs_tx_shutdown(struct ibs_tx *tx);
+void ibs_tx_close(struct ibs_tx *tx, u32 bytes_read);
+void ibs_tx_reset(struct ibs_tx *tx);
+
+void ibs_tx_flush(struct ibs_tx *tx);
+void ibs_tx_acked(struct ibs_tx *tx, u64 position);
+bool ibs_tx_writable(const struct ibs_tx *tx);
+bool ibs_tx_oversized(const struct ibs_tx *tx);
+void ibs_tx_trim(struct ibs_tx *tx);
+
+static inline u32 ibs_tx_unsent(const struct ibs_tx *tx)
+{
+	return tx->written - tx->posted;
+}
+
+static inline u32 ibs_tx_unacked(const struct ibs_tx *tx)
+{
+	return tx->written - tx->acked;
+}
+
+/* Holds back nothing that is written so far. */
+static inline void ibs_tx_push(struct ibs_tx *tx)
+{
+	tx->pushed = tx->written;
+}
+
+/* Makes sure that @acked will catch up with @posted. */
+static inline void ibs_tx_want_ack(struct ibs_tx *tx)
+{
+	if (tx->signalled != tx->posted)
+		tx->wanted |= IBS_TX_SIGNAL;
+}
+
+#endif

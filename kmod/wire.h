@@ -1,0 +1,94 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The wire format of docs/protocol.md: encoding, decoding and nothing else. */
+#ifndef IBS_WIRE_H
+#define IBS_WIRE_H
+
+#include <linux/bits.h>
+#include <linux/ibs.h>
+#include <linux/types.h>
+
+#define IBS_WIRE_MAGIC		0x49425321	/* "IBS!" */
+#define IBS_WIRE_VERSION	1
+#define IBS_WIRE_OLDEST_VERSION	1
+
+/* A header may travel as the immediate value of its SEND. */
+#define IBS_WIRE_F_IMMEDIATE	BIT(0)
+
+#define IBS_MIN_BUFFER_SIZE	512U
+#define IBS_MAX_BUFFER_SIZE	65536U
+#define IBS_MAX_CREDITS		255U
+#define IBS_WINDOW_UNIT		64U
+#define IBS_MAX_WINDOW_GRANT	(0xffffU * IBS_WINDOW_UNIT)
+#define IBS_MAX_WINDOW		(1U << 30)
+#define IBS_HEADER_SIZE		4U
+#define IBS_TOKEN_SIZE		16
+
+enum ibs_message_type {
+	IBS_MSG_DATA	= 0,	/* flag: the sender wants larger buffers */
+	IBS_MSG_CREDIT	= 1,	/* flag: answer with any message */
+	IBS_MSG_RECLAIM	= 2,	/* use up the credits you hold */
+	IBS_MSG_FIN	= 3,	/* no more data */
+	IBS_MSG_CLOSE	= 4,	/* the last message; flag: it is a reset */
+};
+
+struct ibs_grant {
+	u32 credits;		/* receives newly posted */
+	u32 buffer_size;	/* the smallest of them */
+	u32 window;		/* further bytes */
+};
+
+struct ibs_header {
+	enum ibs_message_type type;
+	bool flag;
+	struct ibs_grant grant;
+};
+
+/* A control message: the header, and the body that only some types have. */
+struct ibs_wire_control {
+	__be32 header;
+	__be32 body;
+};
+
+struct ibs_hello {
+	u8 version;
+	u32 features;
+	struct ibs_grant grant;
+	u16 source_port;
+	u8 token[IBS_TOKEN_SIZE];	/* all zero unless a loopback address is used */
+};
+
+/* Every version begins its hello and its reject like this. */
+struct ibs_wire_preamble {
+	__be32 magic;
+	u8 version;
+	u8 oldest_version;
+} __packed;
+
+struct ibs_wire_hello {
+	struct ibs_wire_preamble preamble;
+	u8 credits;
+	u8 size_class;
+	__be32 features;
+	__be32 window;
+	__be16 source_port;
+	u8 reserved[22];
+	u8 token[IBS_TOKEN_SIZE];
+} __packed;
+
+struct ibs_wire_reject {
+	struct ibs_wire_preamble preamble;
+	u8 code;
+	u8 reserved;
+} __packed;
+
+__be32 ibs_header_encode(const struct ibs_header *header);
+bool ibs_header_decode(struct ibs_header *header, __be32 wire, u32 body_len);
+u32 ibs_control_body_size(enum ibs_message_type type);
+
+void ibs_hello_encode(struct ibs_wire_hello *wire, const struct ibs_hello *hello);
+enum ibs_reason ibs_hello_decode(struct ibs_hello *hello, const void *data, size_t len);
+
+void ibs_reject_encode(struct ibs_wire_reject *wire, enum ibs_reason reason);
+enum ibs_reason ibs_reject_decode(const void *data, size_t len);
+
+#endif

@@ -1,0 +1,26 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# Usage: guest.sh COMMAND...
+# Sets up AF_IBS and its peers on one rxe device, and runs COMMAND.
+set -euo pipefail
+# shellcheck source=selftests/harness/in-guest.sh
+. "$(dirname "$0")/../harness/in-guest.sh"
+
+# SMC-R finds a device for a local peer only if the address and rxe are on lo.
+load_rdma
+add_link lo
+add_device rxe lo
+insmod "$IBS_MODULE"
+
+load smc
+"$IBS_TOP/build/bench/smc_setup" lo rxe0
+
+# On one CPU, rsockets is fastest when it does not spin.
+mkdir -p /run/etc/rdma/rsocket
+cp -a /etc/ld.so.cache /etc/libibverbs.d /run/etc/
+echo 0 >/run/etc/rdma/rsocket/polling_time
+mount --bind /run/etc /etc
+
+sysctl -q net.core.wmem_max=16777216 net.core.rmem_max=16777216
+ulimit -n 4096
+exec "$@"

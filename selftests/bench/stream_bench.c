@@ -1,0 +1,312 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * stream_bench ibs|smc|rsockets ADDRESS WORK SIZE COUNT [nodelay] [buffer=BYTES]
+ *
+ * Runs one piece of work between two processes, and prints the cost of one
+ * operation: nanoseconds, or for "idle" the bytes of machine memory.
+ */
+#define _GNU_SOURCE
+#include <arpa/inet.h>
+#include <err.h>
+#include <linux/ibs.h>
+#include <netinet/tcp.h>
+#include <rdma/rsocket.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define READ_SIZE	(1 << 20)
+/* A share of the count runs first, untimed, so that buffers reach their steady size. */
+#define WARM_UP(count)	((count) / 4 + 1)
+
+struct transport {
+	const char *name;
+	int family;
+	int (*socket)(int family, int type, int protocol);
+	int (*bind)(int fd, const struct sockaddr *addr, socklen_t len);
+	int (*listen)(int fd, int backlog);
+	int (*accept)(int fd, struct sockaddr *addr, socklen_t *len);
+	int (*connect)(int fd, const struct sockaddr *addr, socklen_t len);
+	int (*setsockopt)(int fd, int level, int name, const void *value, socklen_t len);
+	ssize_t (*send)(int fd, const void *data, size_t len, int flags);
+	ssize_t (*recv)(int fd, void *data, size_t len, int flags);
+	int (*close)(int fd);
+};
+
+/* The C library's address arguments are unions. */
+static int os_bind(int fd, const struct sockaddr *addr, socklen_t len)
+{
+	return bind(fd, addr, len);
+}
+
+static int os_accept(int fd, struct sockaddr *addr, socklen_t *len)
+{
+	return accept(fd, addr, len);
+}
+
+static int os_connect(int fd, const struct sockaddr *addr, socklen_t len)
+{
+	return connect(fd, addr, len);
+}
+
+static const struct transport transports[] = {
+	{ "ibs", AF_IBS, socket, os_bind, listen, os_accept, os_connect, setsockopt,
+	  send, recv, close },
+	{ "smc", AF_SMC, socket, os_bind, listen, os_accept, os_connect, setsockopt,
+	  send, recv, close },
+	{ "rsockets", AF_INET, rsocket, rbind, rlisten, raccept, rconnect, rsetsockopt,
+	  rsend, rrecv, rclose },
+};
+
+static const struct transport *io;
+static struct sockaddr_in address = { .sin_family = AF_INET };
+static size_t size;
+static long count;
+static int nodelay, buffer_size, listener;
+static char *buffer;
+
+static double now(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return time.tv_sec * 1e9 + time.tv_nsec;
+}
+
+static void set_option(int fd, int level, int name, int value)
+{
+	if (value && io->setsockopt(fd, level, name, &value, sizeof(value)))
+		err(1, "setsockopt");
+}
+
+static int open_socket(void)
+{
+	int fd = io->socket(io->family, SOCK_STREAM, 0);
+
+	if (fd < 0)
+		err(1, "socket");
+	set_option(fd, SOL_SOCKET, SO_SNDBUF, buffer_size);
+	set_option(fd, SOL_SOCKET, SO_RCVBUF, buffer_size);
+	return fd;
+}
+
+static int connect_one(void)
+{
+	int fd = open_socket();
+
+	if (io->connect(fd, (struct sockaddr *)&address, sizeof(address)))
+		err(1, "connect");
+	set_option(fd, IPPROTO_TCP, TCP_NODELAY, nodelay);
+	return fd;
+}
+
+static int accept_one(void)
+{
+	int fd = io->accept(listener, NULL, NULL);
+
+	if (fd < 0)
+		err(1, "accept");
+	set_option(fd, IPPROTO_TCP, TCP_NODELAY, nodelay);
+	return fd;
+}
+
+static void put(int fd, size_t len)
+{
+	for (ssize_t done; len; len -= done) {
+		done = io->send(fd, buffer, len, 0);
+		if (done <= 0)
+			err(1, "send");
+	}
+}
+
+static void get(int fd, size_t len)
+{
+	for (ssize_t done; len; len -= done) {
+		done = io->recv(fd, buffer, len < READ_SIZE ? len : READ_SIZE, 0);
+		if (done <= 0)
+			err(1, "recv");
+	}
+}
+
+static void ask(int fd, long times)
+{
+	while (times--) {
+		put(fd, size);
+		get(fd, size);
+	}
+}
+
+static void answer(int fd, long times)
+{
+	while (times--) {
+		get(fd, size);
+		put(fd, size);
+	}
+}
+
+static void write_stream(int fd, long times)
+{
+	while (times--)
+		put(fd, size);
+	get(fd, 1);
+}
+
+static void read_stream(int fd, long times)
+{
+	get(fd, times * size);
+	put(fd, 1);
+}
+
+static void dial(int unused, long times)
+{
+	while (times--) {
+		int fd = connect_one();
+
+		ask(fd, 1);
+		io->close(fd);
+	}
+}
+
+static void pick_up(int unused, long times)
+{
+	while (times--) {
+		int fd = accept_one();
+
+		answer(fd, 1);
+		io->close(fd);
+	}
+}
+
+static void dial_and_hold(int unused, long times)
+{
+	while (times--)
+		ask(connect_one(), 1);
+}
+
+static void pick_up_and_hold(int unused, long times)
+{
+	while (times--)
+		answer(accept_one(), 1);
+}
+
+/* Free pages on per-CPU lists are missing from MemFree, and would hide megabytes. */
+static double memory_in_use(void)
+{
+	FILE *file = fopen("/proc/zoneinfo", "r");
+	long pages = 0, value;
+	char line[256];
+
+	if (!file)
+		err(1, "/proc/zoneinfo");
+	while (fgets(line, sizeof(line), file))
+		if (sscanf(line, " pages free %ld", &value) == 1 ||
+		    sscanf(line, " count: %ld", &value) == 1)
+			pages += value;
+	fclose(file);
+	return -(double)pages * getpagesize();
+}
+
+static const struct work {
+	const char *name;
+	void (*client)(int fd, long times);
+	void (*server)(int fd, long times);
+	double (*meter)(void);
+} works[] = {
+	{ "pingpong", ask, answer, now },
+	{ "stream", write_stream, read_stream, now },
+	{ "connect", dial, pick_up, now },
+	{ "idle", dial_and_hold, pick_up_and_hold, memory_in_use },
+};
+
+static void serve(const struct work *work, int ready)
+{
+	int fd;
+
+	listener = open_socket();
+	if (io->bind(listener, (struct sockaddr *)&address, sizeof(address)) ||
+	    io->listen(listener, 16))
+		err(1, "listen");
+	close(ready);
+
+	fd = accept_one();
+	work->server(fd, WARM_UP(count));
+	work->server(fd, count);
+	get(fd, 1);
+	io->close(fd);
+	exit(0);
+}
+
+static double measure(const struct work *work)
+{
+	int fd = connect_one();
+	double cost;
+
+	work->client(fd, WARM_UP(count));
+	cost = -work->meter();
+	work->client(fd, count);
+	cost += work->meter();
+	put(fd, 1);
+	io->close(fd);
+	return cost / count;
+}
+
+static const struct work *parse(int argc, char **argv)
+{
+	const struct work *work = NULL;
+
+	if (argc < 6)
+		errx(2, "usage: TRANSPORT ADDRESS WORK SIZE COUNT [nodelay] [buffer=BYTES]");
+	for (size_t i = 0; i < sizeof(transports) / sizeof(*transports); i++)
+		if (!strcmp(argv[1], transports[i].name))
+			io = &transports[i];
+	for (size_t i = 0; i < sizeof(works) / sizeof(*works); i++)
+		if (!strcmp(argv[3], works[i].name))
+			work = &works[i];
+	size = atol(argv[4]);
+	count = atol(argv[5]);
+	if (!io || !work || !size || count <= 0 || !inet_aton(argv[2], &address.sin_addr))
+		errx(2, "bad arguments");
+
+	for (int i = 6; i < argc; i++) {
+		if (!strcmp(argv[i], "nodelay"))
+			nodelay = 1;
+		else if (sscanf(argv[i], "buffer=%d", &buffer_size) != 1)
+			errx(2, "unknown setting %s", argv[i]);
+	}
+	return work;
+}
+
+int main(int argc, char **argv)
+{
+	const struct work *work = parse(argc, argv);
+	int ready[2], status;
+	double cost;
+	char byte;
+
+	/* A port that no earlier run has left waiting. */
+	address.sin_port = htons(10000 + getpid() % 20000);
+	if (pipe(ready))
+		err(1, "pipe");
+
+	/* Before either side touches RDMA, whose user-space state does not survive a fork. */
+	status = fork();
+	buffer = malloc(size + READ_SIZE);
+	if (status < 0 || !buffer)
+		err(1, "fork");
+	memset(buffer, 'x', size + READ_SIZE);
+	if (!status)
+		serve(work, ready[1]);
+
+	close(ready[1]);
+	if (read(ready[0], &byte, 1))
+		err(1, "read");
+	cost = measure(work);
+	if (wait(&status) < 0 || status)
+		errx(1, "the server failed");
+	printf("%.1f\n", cost);
+	return 0;
+}

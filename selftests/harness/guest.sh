@@ -1,0 +1,113 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# Usage: guest.sh [--seconds N] [--count-instructions] [--log FILE] KERNEL [COMMAND...]
+#
+# Boots KERNEL with no network, runs COMMAND as root in this directory, and
+# exits with its status. With no command it gives a shell. The guest sees the
+# host's files read-only and can write under /run.
+set -euo pipefail
+# shellcheck source=selftests/harness/common.sh
+. "$(dirname "$0")/common.sh"
+
+top=$(cd "$HARNESS/../.." && pwd)
+seconds=3600
+counting=
+log=
+while [[ ${1:-} = --* ]]; do
+	case $1 in
+	--seconds) seconds=$2 && shift ;;
+	--log) log=$2 && shift ;;
+	--count-instructions) counting=1 ;;
+	*) die "unknown option $1" ;;
+	esac
+	shift
+done
+name=${1:?which kernel?}
+shift
+kernel=$("$HARNESS/kernel.sh" "$name")
+log=${log:-$top/build/logs/$name.console}
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+qemu=(qemu-system-x86_64 -nodefaults -display none -no-reboot -m 3G -kernel "$kernel/vmlinuz")
+
+# A nested machine can have a /dev/kvm that opens and then runs nothing, so the
+# test is whether a kernel gets as far as looking for its root file system.
+kvm_works() {
+	local verdict
+
+	[ -w /dev/kvm ] || return
+	verdict=$CACHE/kvm-$(cat /proc/sys/kernel/random/boot_id)
+	if [ ! -e "$verdict" ]; then
+		say "trying KVM"
+		timeout 15 "${qemu[@]}" -accel kvm -cpu host -serial "file:$work/probe" \
+			-append "console=ttyS0 quiet panic=-1" </dev/null 2>/dev/null || true
+		rm -f "$CACHE"/kvm-*
+		grep -sc 'Unable to mount root' "$work/probe" >"$verdict" || true
+	fi
+	grep -q '[1-9]' "$verdict"
+}
+
+copy_boot_modules() {
+	local release order=10 path
+
+	release=$(basename "$kernel"/root/lib/modules/*)
+	modprobe -d "$kernel/root" -S "$release" -a --show-depends virtio_pci 9pnet_virtio 9p |
+		awk '$1 == "insmod" && !seen[$2]++ { print $2 }' | while read -r path; do
+		xz -dcf "$path" >"$work/root/modules/$order.ko"
+		order=$((order + 1))
+	done
+}
+
+make_initramfs() {
+	mkdir -p "$work"/root/{bin,dev,host,modules}
+	cp "$(command -v busybox)" "$work/root/bin/"
+	cp "$HARNESS/initramfs-init.sh" "$work/root/init"
+	[ ! -d "$kernel/root" ] || copy_boot_modules
+	if [ $# = 0 ]; then
+		touch "$work/root/interactive"
+		set -- bash --rcfile "$HARNESS/shell.rc" -i
+	fi
+	{
+		printf 'export %q\n' PATH=/usr/sbin:/usr/bin:/sbin:/bin TMPDIR=/run HOME=/run \
+			"IBS_TOP=$top" "IBS_KERNEL=$name" "IBS_KERNEL_DIR=$kernel"
+		printf 'cd %q && exec' "$PWD"
+		printf ' %q' "$@"
+	} >"$work/root/command"
+	(cd "$work/root" && find . | cpio --quiet -o -H newc -R 0:0) >"$work/initramfs"
+}
+
+append="console=ttyS0 quiet loglevel=5 panic=-1 oops=panic log_buf_len=4M"
+if [ -n "$counting" ]; then
+	# One tick of the clock per instruction. A fast string copy would count as one.
+	qemu+=(-accel tcg -smp 1 -icount "shift=0,sleep=off" -cpu "max,erms=off,fsrm=off")
+else
+	[ "$name" = debug ] || append+=" slub_debug=FZP"
+	if kvm_works; then
+		qemu+=(-accel kvm -smp 2 -cpu host)
+	else
+		qemu+=(-accel tcg -smp 2 -cpu "max,erms=off,fsrm=off,la57=off")
+	fi
+fi
+
+make_initramfs "$@"
+mkdir -p "$(dirname "$log")"
+if [ $# = 0 ]; then
+	qemu+=(-chardev "stdio,id=terminal,signal=off")
+else
+	qemu+=(-chardev "stdio,id=terminal")
+	exec </dev/null
+fi
+
+status=0
+timeout --foreground --kill-after 5 "$seconds" "${qemu[@]}" \
+	-initrd "$work/initramfs" -append "$append" \
+	-virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
+	-serial "file:$log" -serial chardev:terminal -serial "file:$work/status" || status=$?
+
+if [ ! -s "$work/status" ]; then
+	tail -n 60 "$log" >&2
+	[ "$status" != 124 ] || die "the guest ran out of its $seconds seconds; its console is in $log"
+	die "the guest died; its console is in $log"
+fi
+exit "$(tr -d '\r' <"$work/status")"

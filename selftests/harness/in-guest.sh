@@ -1,0 +1,47 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# Set-up for the scripts that run inside a guest.
+
+[ -n "${IBS_KERNEL_DIR:-}" ] || {
+	echo "this loads modules, so it runs only inside selftests/harness/guest.sh" >&2
+	exit 1
+}
+
+# Documentation ranges, on a dummy link. selftests/lib/net.h has the same.
+export IBS_ADDRESS=192.0.2.1 IBS_ADDRESS6=2001:db8::1
+export IBS_MODULE=$IBS_TOP/build/kmod/$IBS_KERNEL/ibs.ko
+
+# The debug kernel has everything built in.
+load() {
+	[ ! -d "$IBS_KERNEL_DIR/root" ] || modprobe -d "$IBS_KERNEL_DIR/root" -a "$@"
+}
+
+load_rdma() {
+	# rxe picks its checksum code when a device is made, and the plain one is slow.
+	load crc32-pclmul 2>/dev/null || load crc32_generic
+	load dummy rdma_rxe rdma_ucm
+	ip link set lo up
+}
+
+# add_link NAME: a link with our addresses. An existing one is used as it is.
+add_link() {
+	[ -e "/sys/class/net/$1" ] || ip link add "$1" type dummy
+	ip link set "$1" mtu 9000 up
+	ip address add "$IBS_ADDRESS/24" dev "$1"
+	ip address add "$IBS_ADDRESS6/64" dev "$1" nodad
+}
+
+# add_device rxe|siw LINK
+add_device() {
+	export IBS_DRIVER=$1
+	rdma link add "${1}0" type "$1" netdev "$2"
+}
+
+# set_up [DRIVER]: RDMA on a dummy link, and the module
+set_up() {
+	load_rdma && add_link net0 && add_device "${1:-rxe}" net0 && insmod "$IBS_MODULE"
+}
+
+rxe_packets() {
+	cat /sys/class/infiniband/rxe0/ports/1/hw_counters/sent_pkts
+}

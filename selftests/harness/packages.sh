@@ -1,0 +1,32 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# Usage: packages.sh GROUP...
+# Names and installs the Debian packages that are missing for each group.
+set -euo pipefail
+# shellcheck source=selftests/harness/common.sh
+. "$(dirname "$0")/common.sh"
+
+declare -A groups=(
+	[guest]="gcc libc6-dev make python3 qemu-system-x86 busybox-static cpio
+		kmod iproute2 xz-utils libelf1 libssl3"
+	[test]="liburing-dev librdmacm-dev ibverbs-providers bc bison flex libelf-dev
+		libssl-dev perl"
+	[bench]="librdmacm-dev ibverbs-providers libmnl-dev"
+	[lint]="sparse shellcheck flake8 mypy perl"
+)
+
+command -v dpkg-query >/dev/null || die "the harness needs Debian 12"
+
+missing=()
+for group; do
+	for package in ${groups[$group]}; do
+		status=$(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) || true
+		grep -qx installed <<<"$status" || missing+=("$package")
+	done
+done
+[ ${#missing[@]} -gt 0 ] || exit 0
+
+say "missing, and about to be installed with apt: ${missing[*]}"
+apt_update
+as_root env DEBIAN_FRONTEND=noninteractive \
+	apt-get install -y -q --no-install-recommends "${missing[@]}" >&2
