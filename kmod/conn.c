@@ -74,6 +74,7 @@ void ibs_conn_set_options(struct ibs_conn *conn, const struct ibs_options *optio
 static void ibs_conn_end(struct ibs_conn *conn)
 {
 	ibs_conn_move(conn, IBS_STATE_ENDED);
+	conn->tx.parked_room = 0;
 	queue_work(ibs_slow_wq, &conn->teardown_work);
 }
 
@@ -205,6 +206,8 @@ void ibs_conn_poll_now(struct ibs_conn *conn)
 void ibs_conn_lock(struct ibs_conn *conn)
 {
 	mutex_lock(&conn->lock);
+	/* The holder may change anything. The next flush parks again. */
+	conn->tx.parked_room = 0;
 	if (ibs_conn_pending(conn))
 		ibs_conn_poll_now(conn);
 }
@@ -232,6 +235,10 @@ static void ibs_conn_set_urgency(struct ibs_conn *conn)
 
 static void ibs_conn_flush(struct ibs_conn *conn)
 {
+	lockdep_assert_held(&conn->lock);
+	if (!ibs_state_carries_data(conn->state))
+		return;
+
 	/* Receives are posted before the message that grants them. */
 	ibs_rx_refill(&conn->rx);
 	ibs_tx_flush(&conn->tx);
@@ -258,8 +265,7 @@ static void ibs_conn_arm_timer(struct ibs_conn *conn)
 
 void ibs_conn_unlock(struct ibs_conn *conn)
 {
-	if (ibs_state_carries_data(conn->state))
-		ibs_conn_flush(conn);
+	ibs_conn_flush(conn);
 	if (conn->state != IBS_STATE_ENDED)
 		ibs_conn_arm_timer(conn);
 	mutex_unlock(&conn->lock);
@@ -531,7 +537,7 @@ void ibs_conn_put(struct ibs_conn *conn)
 
 int ibs_conns_init(void)
 {
-	ibs_progress_wq = alloc_workqueue("ibs_progress", WQ_HIGHPRI, 0);
+	ibs_progress_wq = alloc_workqueue("ibs_progress", 0, 0);
 	if (!ibs_progress_wq)
 		return -ENOMEM;
 

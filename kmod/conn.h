@@ -113,6 +113,15 @@ static inline bool ibs_conn_pending(const struct ibs_conn *conn)
 	return test_bit(IBS_CONN_PENDING, &conn->flags) && ibs_state_carries_data(conn->state);
 }
 
+/*
+ * Releases the lock and posts nothing, for a caller that has made nothing
+ * ready or will be back. What it polled is left to the work item at worst.
+ */
+static inline void ibs_conn_unlock_lazily(struct ibs_conn *conn)
+{
+	mutex_unlock(&conn->lock);
+}
+
 static inline bool ibs_conn_failed(const struct ibs_conn *conn)
 {
 	return conn->fault.reason != IBS_REASON_NONE;

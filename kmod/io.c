@@ -38,6 +38,14 @@ static int ibs_may_sleep(long timeout)
 	return signal_pending(current) ? sock_intr_errno(timeout) : 0;
 }
 
+/* Keeps the peer busy while a long call copies. */
+static void ibs_between_pieces(struct ibs_conn *conn)
+{
+	ibs_conn_unlock(conn);
+	cond_resched();
+	ibs_conn_lock(conn);
+}
+
 /* Moves the next piece of @from. Returns its length, 0 for no room, or an error. */
 static int ibs_send_piece(struct sock *sk, struct ibs_conn *conn, struct iov_iter *from)
 {
@@ -60,7 +68,7 @@ static int ibs_send_piece(struct sock *sk, struct ibs_conn *conn, struct iov_ite
 	if (len <= 0)
 		return len;
 
-	ibs_conn_unlock(conn);
+	ibs_conn_unlock_lazily(conn);
 	copied = copy_from_iter_full(room, len, from);
 	ibs_conn_lock(conn);
 
@@ -89,7 +97,8 @@ static int ibs_send_all(struct sock *sk, struct ibs_conn *conn, struct msghdr *m
 		ret = ibs_send_piece(sk, conn, &msg->msg_iter);
 		if (ret > 0) {
 			sent += ret;
-			cond_resched();
+			if (msg_data_left(msg))
+				ibs_between_pieces(conn);
 		} else if (!ret) {
 			conn->wants_space = true;
 			ret = ibs_may_sleep(timeout);
@@ -115,9 +124,8 @@ static int ibs_check_control(struct sock *sk, struct msghdr *msg)
 	return err ? -EINVAL : 0;
 }
 
-int ibs_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
+static noinline int ibs_send(struct sock *sk, struct msghdr *msg)
 {
-	struct sock *sk = sock->sk;
 	struct ibs_sock *isk = ibs_sk(sk);
 	struct ibs_conn *conn;
 	int ret;
@@ -141,6 +149,31 @@ int ibs_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
 	ibs_conn_put(conn);
 
 	return ret < 0 ? sk_stream_error(sk, msg->msg_flags, ret) : ret;
+}
+
+/* Most of a run of small writes ends here. Nothing sleeps, so RCU holds the connection. */
+static bool ibs_send_parked(struct ibs_sock *isk, struct msghdr *msg, size_t len)
+{
+	struct ibs_conn *conn;
+	bool sent = false;
+
+	if (msg->msg_controllen || (msg->msg_flags & ~(MSG_DONTWAIT | MSG_NOSIGNAL)))
+		return false;
+
+	rcu_read_lock();
+	conn = rcu_dereference(isk->conn);
+	if (conn && mutex_trylock(&conn->lock)) {
+		sent = !test_bit(IBS_CONN_PENDING, &conn->flags) &&
+		       ibs_tx_append(&conn->tx, &msg->msg_iter, len);
+		ibs_conn_unlock_lazily(conn);
+	}
+	rcu_read_unlock();
+	return sent;
+}
+
+int ibs_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
+{
+	return ibs_send_parked(ibs_sk(sock->sk), msg, len) ? len : ibs_send(sock->sk, msg);
 }
 
 /* The source of a splice ended before the length that MSG_MORE had promised. */
@@ -168,7 +201,7 @@ static int ibs_recv_piece(struct ibs_conn *conn, struct iov_iter *to, size_t off
 		return 0;
 
 	if (!(flags & MSG_TRUNC)) {
-		ibs_conn_unlock(conn);
+		ibs_conn_unlock_lazily(conn);
 		copied = copy_to_iter(data, len, to);
 		ibs_conn_lock(conn);
 		if (copied != len) {
@@ -239,7 +272,8 @@ static int ibs_recv_all(struct sock *sk, struct ibs_conn *conn, struct msghdr *m
 				     len - received, flags);
 		if (ret > 0) {
 			received += ret;
-			cond_resched();
+			if (received < len && ibs_rx_unread(&conn->rx))
+				ibs_between_pieces(conn);
 			continue;
 		}
 		if (ret || received >= target || (!len && ibs_rx_unread(&conn->rx)))

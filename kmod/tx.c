@@ -223,6 +223,16 @@ static bool ibs_tx_hold(struct ibs_tx *tx, bool *corked)
 	return *corked || (!tx->options->nodelay && ibs_sendq_awaits_signal(&tx->qp->sendq));
 }
 
+/* Lets fewer than @room more bytes join the unsent ones without a flush. */
+static void ibs_tx_park(struct ibs_tx *tx, u32 room)
+{
+	const struct ibs_buffer *buffer = ibs_buffer_last(&tx->unsent);
+
+	if (tx->filling || tx->more || tx->replying || tx->shut || tx->options->notsent_lowat)
+		return;
+	tx->parked_room = min3(room, buffer->size - buffer->end, ibs_tx_space(tx));
+}
+
 /* Posts the next data message, if one may and should go now. */
 static bool ibs_tx_send_data(struct ibs_tx *tx, bool *corked)
 {
@@ -237,8 +247,11 @@ static bool ibs_tx_send_data(struct ibs_tx *tx, bool *corked)
 		capacity = min_t(u32, capacity, tx->options->maxseg);
 
 	if (unsent < capacity) {
-		if (ibs_tx_hold(tx, corked))
+		if (ibs_tx_hold(tx, corked)) {
+			if (!*corked)
+				ibs_tx_park(tx, capacity - unsent);
 			return false;
+		}
 		/* A run of small writes: give the next ones a completion to wait for. */
 		signal = tx->posted >= tx->pushed && !tx->options->nodelay;
 	}
@@ -260,8 +273,11 @@ static void ibs_tx_flush_data(struct ibs_tx *tx)
 
 	while (ibs_tx_unsent(tx)) {
 		stalled = !ibs_credit_allows_data(tx->credit);
-		if (stalled || !ibs_sendq_allows_payload(&tx->qp->sendq) ||
-		    !ibs_tx_send_data(tx, &corked))
+		if (stalled || !ibs_sendq_allows_payload(&tx->qp->sendq)) {
+			ibs_tx_park(tx, U32_MAX);
+			break;
+		}
+		if (!ibs_tx_send_data(tx, &corked))
 			break;
 		tx->stalled = false;
 	}

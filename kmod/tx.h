@@ -3,6 +3,9 @@
 #ifndef IBS_TX_H
 #define IBS_TX_H
 
+#include <linux/uaccess.h>
+#include <linux/uio.h>
+
 #include "buffer.h"
 #include "credit.h"
 #include "qp.h"
@@ -31,6 +34,7 @@ struct ibs_tx {
 	/* Positions in the stream: written >= posted >= signalled >= acked. */
 	u64 written, posted, signalled, acked;
 	u64 pushed;			/* nothing before this is held back */
+	u32 parked_room;		/* see ibs_tx_append() */
 	bool replying;			/* the next write is the first after a read */
 	bool more;			/* the last write said that more follows */
 	bool corked;			/* bytes have waited on a cork since @corked_at */
@@ -81,6 +85,36 @@ static inline u32 ibs_tx_unacked(const struct ibs_tx *tx)
 static inline void ibs_tx_push(struct ibs_tx *tx)
 {
 	tx->pushed = tx->written;
+}
+
+/*
+ * The whole of a write, for one that can only wait with the bytes before it:
+ * the last flush left those parked behind a completion or a credit, and worked
+ * out how many may join them. False, with nothing done, for any other write.
+ * Never sleeps.
+ */
+static inline bool ibs_tx_append(struct ibs_tx *tx, struct iov_iter *from, size_t len)
+{
+	struct ibs_buffer *buffer;
+	size_t copied;
+
+	if (len >= tx->parked_room)
+		return false;
+
+	buffer = list_last_entry(&tx->unsent, struct ibs_buffer, node);
+	pagefault_disable();
+	/* The room lies within the buffer, so a size check would find nothing. */
+	copied = _copy_from_iter(buffer->data + buffer->end, len, from);
+	pagefault_enable();
+	if (copied != len) {
+		iov_iter_revert(from, copied);
+		return false;
+	}
+
+	buffer->end += len;
+	tx->written += len;
+	tx->parked_room -= len;
+	return true;
 }
 
 /* Makes sure that @acked will catch up with @posted. */

@@ -12,7 +12,7 @@ mebibytes=32
 echo "Linux $(uname -r) with ibs.ko; software RDMA device: $(rdma link show rxe0/1)"
 
 head -c "${mebibytes}M" /dev/urandom >/run/sent
-before=$(rxe_packets)
+before=$(rxe_packets rxe0)
 
 coproc server { exec "$examples/receive_file" 7000 2>&1 >/run/received; }
 server_pid=$!
@@ -26,7 +26,7 @@ sha256sum /run/sent /run/received
 cmp /run/sent /run/received
 rm /run/sent /run/received
 
-packets=$(($(rxe_packets) - before))
+packets=$(($(rxe_packets rxe0) - before))
 needed=$((mebibytes * 256))
 echo "rxe0 sent $packets packets; the file alone fills $needed of 4 KiB"
 [ "$packets" -ge "$needed" ]

@@ -1,19 +1,21 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # Usage: guest.sh COMMAND...
-# Sets up AF_IBS and its peers on one rxe device, and runs COMMAND.
+# Sets up AF_IBS and its peers on rxe, and runs COMMAND.
 set -euo pipefail
 # shellcheck source=selftests/harness/in-guest.sh
 . "$(dirname "$0")/../harness/in-guest.sh"
 
-# SMC-R finds a device for a local peer only if the address and rxe are on lo.
-load_rdma
-add_link lo
-add_device rxe lo
-insmod "$IBS_MODULE"
+set_up rxe
 
+# SMC-R finds a device for a local peer only if the address and rxe are on lo,
+# where rdma_cm finds none. So it gets a twin device.
+export SMC_ADDRESS=198.51.100.1
+ip link set lo mtu 9000
+ip address add "$SMC_ADDRESS/24" dev lo
+rdma link add rxe1 type rxe netdev lo
 load smc
-"$IBS_TOP/build/bench/smc_setup" lo rxe0
+"$IBS_TOP/build/bench/smc_setup" lo rxe1
 
 # On one CPU, rsockets is fastest when it does not spin.
 mkdir -p /run/etc/rdma/rsocket

@@ -23,9 +23,9 @@ load_rdma() {
 	ip link set lo up
 }
 
-# add_link NAME: a link with our addresses. An existing one is used as it is.
+# add_link NAME: a dummy link with our addresses
 add_link() {
-	[ -e "/sys/class/net/$1" ] || ip link add "$1" type dummy
+	ip link add "$1" type dummy
 	ip link set "$1" mtu 9000 up
 	ip address add "$IBS_ADDRESS/24" dev "$1"
 	ip address add "$IBS_ADDRESS6/64" dev "$1" nodad
@@ -42,6 +42,7 @@ set_up() {
 	load_rdma && add_link net0 && add_device "${1:-rxe}" net0 && insmod "$IBS_MODULE"
 }
 
+# rxe_packets DEVICE
 rxe_packets() {
-	cat /sys/class/infiniband/rxe0/ports/1/hw_counters/sent_pkts
+	cat "/sys/class/infiniband/$1/ports/1/hw_counters/sent_pkts"
 }

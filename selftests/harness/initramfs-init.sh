@@ -20,7 +20,15 @@ ln -s /proc/self/fd /dev/fd
 mount -t tmpfs run /host/run
 cp /command /host/run/command
 
-[ -e /interactive ] || stty -F /dev/ttyS1 raw -echo
-setsid -c chroot /host /bin/bash /run/command </dev/ttyS1 >/dev/ttyS1 2>&1
+# Only a shell gets a session: that makes a scheduler group, which would skew the benchmark.
+exec </dev/ttyS1 >/dev/ttyS1 2>&1
+if [ -e /interactive ]; then
+	setsid -c chroot /host /bin/bash /run/command
+else
+	stty raw -echo
+	chroot /host /bin/bash /run/command
+fi
 echo $? >/dev/ttyS2
+# Setting a mode waits for the output to drain.
+stty -echo
 reboot -f
