@@ -5,7 +5,6 @@
  * Runs one piece of work between two processes, and prints the cost of one
  * operation: nanoseconds, or for "idle" the bytes of machine memory.
  */
-#define _GNU_SOURCE
 #include <arpa/inet.h>
 #include <err.h>
 #include <linux/ibs.h>

@@ -29,6 +29,7 @@ add_link() {
 	ip link set "$1" mtu 9000 up
 	ip address add "$IBS_ADDRESS/24" dev "$1"
 	ip address add "$IBS_ADDRESS6/64" dev "$1" nodad
+	ip address add fe80::1/64 dev "$1" nodad
 }
 
 # add_device rxe|siw LINK

@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Connections that outlive their sockets, and sockets that outlive their hardware. */
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "raw_peer.h"
+#include "suite.h"
+
+#define PARAMETER(name)	"/sys/module/ibs/parameters/" name
+#define CGROUP		"/sys/fs/cgroup/test"
+
+static bool has_queue_pairs(void)
+{
+	return !system("rdma resource show qp | grep -q 'type RC'");
+}
+
+static void check_cut_short(int fd, size_t queued)
+{
+	CHECK_EQ(await_events(fd, 0), POLLERR | POLLHUP);
+	recv_pattern(fd, CHECK_RANGE(get_ioctl(fd, FIONREAD), 1, queued - 1), 0);
+	CHECK_FAILS(recv(fd, &(char) { 0 }, 1, 0), ECONNRESET);
+}
+
+IBS_TEST(hardware_goes_without_waiting_for_close)
+{
+	struct pair pair = new_pair();
+
+	CHECK(has_queue_pairs());
+	send_pattern(pair.client, 100 * KIB, 0);
+	MUST(close(pair.client));
+	AWAIT(!has_queue_pairs());
+	CHECK_EQ(info_of(pair.server).state, IBS_STATE_ENDED);
+	CHECK_EQ(info_of(pair.server).reason, IBS_REASON_NONE);
+	recv_pattern(pair.server, 100 * KIB, 0);
+	recv_eof(pair.server);
+}
+
+IBS_TEST(a_closed_connection_without_progress_is_reset)
+{
+	struct pair pair = new_pair();
+	size_t queued = send_until_full(pair.client);
+
+	write_file(PARAMETER("close_timeout"), "1");
+	MUST(close(pair.client));
+	check_cut_short(pair.server, queued);
+	write_file(PARAMETER("close_timeout"), "60");
+}
+
+IBS_TEST(closed_connections_with_data_are_capped)
+{
+	struct pair kept, dropped;
+	size_t queued[2];
+
+	AWAIT(!has_queue_pairs());
+	kept = new_pair();
+	dropped = new_pair();
+	queued[0] = send_until_full(kept.client);
+	queued[1] = send_until_full(dropped.client);
+
+	write_file(PARAMETER("max_orphans"), "1");
+	MUST(close(kept.client));
+	MUST(close(dropped.client));
+	write_file(PARAMETER("max_orphans"), "4096");
+	check_cut_short(dropped.server, queued[1]);
+	recv_pattern(kept.server, queued[0], 0);
+	recv_eof(kept.server);
+}
+
+IBS_TEST(a_closed_connection_does_not_block_rmmod)
+{
+	static struct raw_peer peer;
+	int listener = listen_at(HOST, 0), fd;
+
+	CHECK_EQ(raw_connect(&peer, port_of(listener), raw_hello()), RAW_ACCEPTED);
+	fd = accept_from(listener);
+	send_pattern(fd, 200 * KIB, 0);
+	MUST(close(listener));
+	CHECK(system("rmmod ibs 2>/dev/null"));
+	MUST(close(fd));
+
+	shell("rmmod ibs");
+	raw_await_disconnect(&peer);
+	CHECK_FAILS(socket(AF_IBS, SOCK_STREAM, 0), EAFNOSUPPORT);
+	shell("insmod \"$IBS_MODULE\"");
+	check_talks(new_pair());
+}
+
+IBS_TEST(removing_the_device_fails_its_connections)
+{
+	int listener = listen_at("0.0.0.0", 0);
+	struct pair pair = pair_from(listener, new_socket(AF_INET), HOST);
+	pid_t child;
+
+	send_text(pair.server, "kept");
+	await_events(pair.client, POLLIN);
+	child = fork_child();
+	if (!child) {
+		CHECK_EQ(recv(pair.server, &(char) { 0 }, 1, 0), -1);
+		CHECK(errno == ENETDOWN || errno == ECONNRESET);
+		_exit(0);
+	}
+	await_sleep(child);
+
+	shell("rdma link delete ${IBS_DRIVER}0");
+	reap(child);
+	CHECK_EQ(events_within(pair.client, 0, 0), POLLERR | POLLHUP);
+	recv_text(pair.client, "kept");
+	CHECK_FAILS(try_connect(new_socket(AF_INET), HOST, port_of(listener)), ENETUNREACH);
+
+	shell("rdma link add ${IBS_DRIVER}0 type $IBS_DRIVER netdev " LINK);
+	check_talks(pair_from(listener, new_socket(AF_INET), HOST));
+}
+
+static long cgroup_memory(void)
+{
+	FILE *file = fopen(CGROUP "/memory.current", "r");
+	long bytes;
+
+	CHECK(file);
+	CHECK_EQ(fscanf(file, "%ld", &bytes), 1);
+	fclose(file);
+	return bytes;
+}
+
+IBS_TEST(a_listeners_cgroup_pays_for_what_it_has_not_accepted)
+{
+	int listener = new_socket(AF_INET);
+	long before;
+
+	write_file("/sys/fs/cgroup/cgroup.subtree_control", "+memory");
+	MUST(mkdir(CGROUP, 0755));
+	write_file(CGROUP "/cgroup.procs", "0");
+	set_option(listener, SOL_IBS, IBS_BUFFER_SIZE, 64 * KIB);
+	MUST(listen(listener, 4));
+	write_file("/sys/fs/cgroup/cgroup.procs", "0");
+
+	before = cgroup_memory();
+	connect_at(HOST, port_of(listener));
+	CHECK_RANGE(cgroup_memory() - before, 3 * MIB / 2, 4 * MIB);
+	MUST(close(listener));
+	AWAIT(cgroup_memory() - before < MIB / 2);
+	MUST(rmdir(CGROUP));
+}
+
+TEST_HARNESS_MAIN

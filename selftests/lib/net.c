@@ -1,0 +1,430 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <time.h>
+
+#include "net.h"
+
+#define CHUNK	(64 * KIB)
+
+enum transport transport = IBS;
+
+struct address address(const char *ip, int port)
+{
+	struct address addr = { .in6.sin6_port = htons(port) };
+
+	if (strchr(ip, ':')) {
+		addr.sa.sa_family = AF_INET6;
+		addr.len = sizeof(addr.in6);
+		CHECK(inet_pton(AF_INET6, ip, &addr.in6.sin6_addr));
+	} else {
+		addr.sa.sa_family = AF_INET;
+		addr.len = sizeof(addr.in);
+		CHECK(inet_pton(AF_INET, ip, &addr.in.sin_addr));
+	}
+	return addr;
+}
+
+struct address local_name(int fd)
+{
+	struct address addr = { .len = sizeof(addr.in6) };
+
+	MUST(getsockname(fd, &addr.sa, &addr.len));
+	return addr;
+}
+
+struct address peer_name(int fd)
+{
+	struct address addr = { .len = sizeof(addr.in6) };
+
+	MUST(getpeername(fd, &addr.sa, &addr.len));
+	return addr;
+}
+
+int port_of(int fd)
+{
+	return ntohs(local_name(fd).in.sin_port);
+}
+
+bool same_address(struct address a, struct address b)
+{
+	return a.len == b.len && !memcmp(&a.sa, &b.sa, a.len);
+}
+
+static void tighten(int fd)
+{
+	set_option(fd, SOL_IBS, IBS_BUFFER_COUNT, 32);
+	set_option(fd, SOL_IBS, IBS_BUFFER_SIZE, 512);
+	set_option(fd, SOL_IBS, IBS_CREDIT_BATCH, 4);
+	set_option(fd, SOL_IBS, IBS_SIGNAL_BATCH, 4);
+	set_option(fd, SOL_IBS, IBS_SEND_DEPTH, 7);
+	set_option(fd, SOL_IBS, IBS_POST_BATCH, 5);
+	set_option(fd, SOL_IBS, IBS_MAX_SEGMENTS, 3);
+	set_option(fd, SOL_IBS, IBS_RETRY_COUNT, 0);
+}
+
+int new_socket(int ip_family)
+{
+	int fd;
+
+	if (transport == TCP)
+		return MUST(socket(ip_family, SOCK_STREAM, 0));
+
+	fd = MUST(socket(AF_IBS, SOCK_STREAM, ip_family));
+	if (transport == IBS_TIGHT)
+		tighten(fd);
+	return fd;
+}
+
+int try_bind(int fd, const char *ip, int port)
+{
+	struct address addr = address(ip, port);
+
+	return bind(fd, &addr.sa, addr.len);
+}
+
+int try_connect(int fd, const char *ip, int port)
+{
+	struct address addr = address(ip, port);
+
+	return connect(fd, &addr.sa, addr.len);
+}
+
+int listen_at(const char *ip, int port)
+{
+	int fd = new_socket(address(ip, 0).sa.sa_family);
+
+	MUST(try_bind(fd, ip, port));
+	MUST(listen(fd, 128));
+	return fd;
+}
+
+int connect_at(const char *ip, int port)
+{
+	int fd = new_socket(address(ip, 0).sa.sa_family);
+
+	MUST(try_connect(fd, ip, port));
+	return fd;
+}
+
+int accept_from(int listener)
+{
+	return MUST(accept(listener, NULL, NULL));
+}
+
+struct pair pair_from(int listener, int client, const char *ip)
+{
+	MUST(try_connect(client, ip, port_of(listener)));
+	return (struct pair) { client, accept_from(listener) };
+}
+
+struct pair new_pair(void)
+{
+	int listener = listen_at(HOST, 0);
+	struct pair pair = pair_from(listener, new_socket(AF_INET), HOST);
+
+	MUST(close(listener));
+	return pair;
+}
+
+void close_pair(struct pair pair)
+{
+	MUST(close(pair.client));
+	MUST(close(pair.server));
+}
+
+int try_option(int fd, int level, int name, int value)
+{
+	return setsockopt(fd, level, name, &value, sizeof(value));
+}
+
+void set_option(int fd, int level, int name, int value)
+{
+	MUST(try_option(fd, level, name, value));
+}
+
+int get_option(int fd, int level, int name)
+{
+	socklen_t len = sizeof(int);
+	int value;
+
+	MUST(getsockopt(fd, level, name, &value, &len));
+	CHECK_EQ(len, sizeof(value));
+	return value;
+}
+
+void set_timeout(int fd, int name, int ms)
+{
+	struct timeval time = { ms / 1000, ms % 1000 * 1000 };
+
+	MUST(setsockopt(fd, SOL_SOCKET, name, &time, sizeof(time)));
+}
+
+void set_linger(int fd, int seconds)
+{
+	struct linger linger = { 1, seconds };
+
+	MUST(setsockopt(fd, SOL_SOCKET, SO_LINGER, &linger, sizeof(linger)));
+}
+
+void set_nonblocking(int fd)
+{
+	MUST(fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK));
+}
+
+int get_ioctl(int fd, unsigned long request)
+{
+	int value;
+
+	MUST(ioctl(fd, request, &value));
+	return value;
+}
+
+struct tcp_info tcp_info_of(int fd)
+{
+	struct tcp_info info;
+	socklen_t len = sizeof(info);
+
+	MUST(getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &len));
+	CHECK_EQ(len, sizeof(info));
+	return info;
+}
+
+struct ibs_info info_of(int fd)
+{
+	struct ibs_info info;
+	socklen_t len = sizeof(info);
+
+	MUST(getsockopt(fd, SOL_IBS, IBS_INFO, &info, &len));
+	CHECK_EQ(len, sizeof(info));
+	return info;
+}
+
+const char *reason_of(int fd)
+{
+	static char text[IBS_REASON_MAX];
+	socklen_t len = sizeof(text);
+
+	MUST(getsockopt(fd, SOL_IBS, IBS_REASON, text, &len));
+	CHECK_EQ(len, strlen(text) + 1);
+	return text;
+}
+
+int events_within(int fd, int events, int ms)
+{
+	struct pollfd entry = { .fd = fd, .events = events };
+
+	MUST(poll(&entry, 1, ms));
+	return entry.revents;
+}
+
+int await_events(int fd, int events)
+{
+	return CHECK_RANGE(events_within(fd, events, PATIENCE_MS), 1, 0xffff);
+}
+
+long now_ms(void)
+{
+	struct timespec time;
+
+	MUST(clock_gettime(CLOCK_MONOTONIC, &time));
+	return time.tv_sec * 1000 + time.tv_nsec / 1000000;
+}
+
+void keep_waiting(long since_ms, const char *what, const char *file, int line)
+{
+	check_range(now_ms() - since_ms, 0, PATIENCE_MS, what, file, line);
+	usleep(2000);
+}
+
+/* No two words of a stream are alike, so a lost, doubled or moved byte shows. */
+static uint64_t pattern_word(uint64_t index)
+{
+	uint64_t word = (index + 1) * 0x9e3779b97f4a7c15;
+
+	return word ^ word >> 29;
+}
+
+void fill_pattern(void *data, size_t len, uint64_t position)
+{
+	for (size_t piece; len; len -= piece, data += piece, position += piece) {
+		uint64_t word = pattern_word(position / 8);
+		size_t skip = position % 8;
+
+		piece = 8 - skip < len ? 8 - skip : len;
+		if (piece == 8)
+			memcpy(data, &word, 8);
+		else
+			memcpy(data, (char *)&word + skip, piece);
+	}
+}
+
+void check_pattern(const void *data, size_t len, uint64_t position)
+{
+	char expected[4096];
+
+	for (size_t piece; len; len -= piece, data += piece, position += piece) {
+		piece = len < sizeof(expected) ? len : sizeof(expected);
+		fill_pattern(expected, piece, position);
+		CHECK(!memcmp(data, expected, piece));
+	}
+}
+
+/* In one call. */
+void send_pattern(int fd, size_t len, uint64_t position)
+{
+	void *data = malloc(len);
+
+	CHECK(data);
+	fill_pattern(data, len, position);
+	CHECK_EQ(send(fd, data, len, 0), len);
+	free(data);
+}
+
+void recv_pattern(int fd, size_t len, uint64_t position)
+{
+	char data[CHUNK];
+
+	for (size_t got; len; len -= got, position += got) {
+		got = CHECK_RANGE(recv(fd, data, len < CHUNK ? len : CHUNK, 0), 1, CHUNK);
+		check_pattern(data, got, position);
+	}
+}
+
+/* Sends the pattern until the peer's window and the send buffer are both full. */
+size_t send_until_full(int fd)
+{
+	char data[CHUNK];
+	size_t total = 0;
+
+	for (;;) {
+		ssize_t sent;
+
+		fill_pattern(data, sizeof(data), total);
+		sent = send(fd, data, sizeof(data), MSG_DONTWAIT);
+		if (sent > 0) {
+			total += sent;
+			continue;
+		}
+		CHECK_FAILS(sent, EAGAIN);
+		/* What is on its way frees room when it lands. */
+		if (get_ioctl(fd, SIOCOUTQ) != get_ioctl(fd, SIOCOUTQNSD)) {
+			usleep(2000);
+			continue;
+		}
+		sent = send(fd, data, sizeof(data), MSG_DONTWAIT);
+		if (sent < 0)
+			return total;
+		total += sent;
+	}
+}
+
+void send_text(int fd, const char *text)
+{
+	CHECK_EQ(send(fd, text, strlen(text), 0), strlen(text));
+}
+
+void recv_text(int fd, const char *text)
+{
+	char data[256];
+
+	CHECK_EQ(recv(fd, data, strlen(text), MSG_WAITALL), strlen(text));
+	CHECK(!memcmp(data, text, strlen(text)));
+}
+
+void recv_eof(int fd)
+{
+	char byte;
+
+	CHECK_EQ(recv(fd, &byte, 1, 0), 0);
+}
+
+void check_talks(struct pair pair)
+{
+	send_text(pair.client, "ping");
+	recv_text(pair.server, "ping");
+	send_text(pair.server, "pong");
+	recv_text(pair.client, "pong");
+}
+
+uint32_t next_random(uint64_t *state)
+{
+	return pattern_word((*state)++ * 0x2545f491) >> 24;
+}
+
+/* The child dies with its parent, so a failed test leaves nothing behind. */
+pid_t fork_child(void)
+{
+	pid_t child = MUST(fork());
+
+	if (!child)
+		MUST(prctl(PR_SET_PDEATHSIG, SIGKILL));
+	return child;
+}
+
+void reap(pid_t child)
+{
+	int status;
+
+	CHECK_EQ(waitpid(child, &status, 0), child);
+	CHECK_EQ(status, 0);
+}
+
+static char state_of(pid_t task)
+{
+	char path[32], state;
+	FILE *file;
+
+	snprintf(path, sizeof(path), "/proc/%d/stat", task);
+	file = fopen(path, "r");
+	CHECK(file);
+	CHECK_EQ(fscanf(file, "%*d %*s %c", &state), 1);
+	fclose(file);
+	return state;
+}
+
+/* Returns when the task is blocked in a system call. */
+void await_sleep(pid_t task)
+{
+	AWAIT(state_of(task) == 'S');
+}
+
+pthread_t start_thread(void *(*run)(void *), void *argument)
+{
+	pthread_t thread;
+
+	CHECK_EQ(pthread_create(&thread, NULL, run, argument), 0);
+	return thread;
+}
+
+void join_thread(pthread_t thread)
+{
+	CHECK_EQ(pthread_join(thread, NULL), 0);
+}
+
+void write_file(const char *path, const char *text)
+{
+	int fd = MUST(open(path, O_WRONLY));
+
+	CHECK_EQ(write(fd, text, strlen(text)), strlen(text));
+	MUST(close(fd));
+}
+
+void shell(const char *command)
+{
+	check_range(system(command), 0, 0, command, __FILE__, __LINE__);
+}
+
+/* @len usable bytes, and then a page that faults. */
+void *unmapped_after(size_t len)
+{
+	size_t page = getpagesize(), size = (len + page - 1) / page * page;
+	void *start = mmap(NULL, size + page, PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	CHECK(start != MAP_FAILED);
+	MUST(mprotect(start + size, page, PROT_NONE));
+	return start + size - len;
+}

@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * STREAM_TEST runs on TCP and on AF_IBS, so TCP proves what it expects.
+ * STRAIN_TEST adds the tight settings. IBS_TEST is for AF_IBS alone.
+ */
+#ifndef SUITE_H
+#define SUITE_H
+
+#include "net.h"
+
+#include <kselftest_harness.h>
+
+/* Only a hang gets near it, even under emulation with KASAN. */
+#ifndef TEST_SECONDS
+#define TEST_SECONDS	240
+#endif
+
+#define TRANSPORT_FIXTURE(name) \
+	FIXTURE(name) {}; \
+	FIXTURE_VARIANT(name) { enum transport transport; }; \
+	FIXTURE_SETUP(name) { transport = variant->transport; } \
+	FIXTURE_TEARDOWN(name) {}
+
+TRANSPORT_FIXTURE(stream)
+FIXTURE_VARIANT_ADD(stream, tcp) { TCP };
+FIXTURE_VARIANT_ADD(stream, ibs) { IBS };
+
+TRANSPORT_FIXTURE(strain)
+FIXTURE_VARIANT_ADD(strain, tcp) { TCP };
+FIXTURE_VARIANT_ADD(strain, ibs) { IBS };
+FIXTURE_VARIANT_ADD(strain, tight) { IBS_TIGHT };
+
+#define STREAM_TEST(name)	TEST_F_TIMEOUT(stream, name, TEST_SECONDS)
+#define STRAIN_TEST(name)	TEST_F_TIMEOUT(strain, name, TEST_SECONDS)
+
+TRANSPORT_FIXTURE(only)
+FIXTURE_VARIANT_ADD(only, ibs) { IBS };
+
+#define IBS_TEST(name)		TEST_F_TIMEOUT(only, name, TEST_SECONDS)
+
+#endif
