@@ -355,6 +355,7 @@ bool ibs_conn_attach(struct ibs_conn *conn, struct rdma_cm_id *id)
 	conn->id = id;
 	conn->device_port = id->port_num;
 	strscpy(conn->device_name, dev_name(&id->device->dev), sizeof(conn->device_name));
+	ibs_settings_fit_driver(&conn->settings, id->device->ops.driver_id);
 
 	if (ibs_device_attach(&conn->device_user, id->device))
 		ibs_conn_fail(conn, IBS_REASON_NO_DEVICE);

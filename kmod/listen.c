@@ -166,6 +166,11 @@ static void ibs_child_answer(struct ibs_conn *conn, const struct ibs_request *re
 	struct ibs_wire_hello wire;
 	struct ibs_hello hello;
 
+	/* InfiniBand's handshake gives both directions the connecting side's retry count. */
+	if (rdma_cap_ib_cm(request->id->device, request->id->port_num))
+		ibs_settings_set(&conn->settings, IBS_RETRY_COUNT, request->param->retry_count,
+				 &conn->fault);
+
 	if (!ibs_conn_attach(conn, request->id) || !ibs_conn_open_queues(conn)) {
 		ibs_reject(request->id, conn->fault.reason);
 		return;

@@ -1,6 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <rdma/ib_verbs.h>
-
 #include "credit.h"
 #include "settings.h"
 
@@ -24,7 +22,7 @@ static const struct ibs_setting_range {
 	SETTING(IBS_MAX_SEGMENTS,	2,	64,	8),
 	SETTING(IBS_READ_DEPTH,		0,	255,	16),
 	SETTING(IBS_RETRY_COUNT,	0,	7,	6),
-	SETTING(IBS_ACK_TIMEOUT,	1,	31,	17),
+	SETTING(IBS_ACK_TIMEOUT,	0,	31,	17),
 	SETTING(IBS_TRAFFIC_CLASS,	0,	255,	0),
 };
 
@@ -77,6 +75,20 @@ static int ibs_setting_limit(const struct ibs_settings *settings, int name,
 	default:
 		return INT_MAX;
 	}
+}
+
+/*
+ * rxe lets its retransmit timer run on after an acknowledgment, and counts a
+ * retry if any later request is in flight when it fires. With no retry to
+ * spend that would break a healthy connection, so keepalives do the timing.
+ */
+void ibs_settings_fit_driver(struct ibs_settings *settings, enum rdma_driver_id driver)
+{
+	int *timeout = &settings->value[IBS_ACK_TIMEOUT - IBS_FIRST_SETTING];
+
+	if (driver == RDMA_DRIVER_RXE && !ibs_setting(settings, IBS_RETRY_COUNT) &&
+	    *timeout == IBS_AUTO)
+		*timeout = 0;
 }
 
 /*

@@ -3,11 +3,9 @@
 #ifndef IBS_SETTINGS_H
 #define IBS_SETTINGS_H
 
-#include <linux/types.h>
+#include <rdma/ib_verbs.h>
 
 #include "reason.h"
-
-struct ib_device_attr;
 
 #define IBS_FIRST_SETTING	IBS_BUFFER_SIZE
 #define IBS_LAST_SETTING	IBS_TRAFFIC_CLASS
@@ -44,6 +42,7 @@ static inline int ibs_setting(const struct ibs_settings *settings, int name)
 
 void ibs_settings_init(struct ibs_settings *settings);
 bool ibs_settings_set(struct ibs_settings *settings, int name, int value, struct ibs_fault *fault);
+void ibs_settings_fit_driver(struct ibs_settings *settings, enum rdma_driver_id driver);
 bool ibs_settings_fit(struct ibs_settings *settings, const struct ib_device_attr *device,
 		      struct ibs_fault *fault);
 

@@ -38,10 +38,10 @@ void ibs_timer_start_handshake(struct ibs_timer *timer)
 	timer->handshake_ends = jiffies + (ibs_user_timeout(timer) ?: IBS_HANDSHAKE_TIME);
 }
 
-/* Like TCP's window probes, this goes on without SO_KEEPALIVE while data waits. */
+/* Like TCP's retransmissions, this goes on without SO_KEEPALIVE while data waits. */
 static bool ibs_is_probing(const struct ibs_timer *timer)
 {
-	return timer->tx->options->keepalive || ibs_tx_unsent(timer->tx);
+	return timer->tx->options->keepalive || ibs_tx_unacked(timer->tx);
 }
 
 static unsigned long ibs_probe_due(const struct ibs_timer *timer)
@@ -133,6 +133,7 @@ static bool ibs_probe(struct ibs_timer *timer)
 		return false;
 
 	timer->tx->wanted |= IBS_TX_PING;
+	ibs_tx_want_ack(timer->tx);
 	timer->probes++;
 	timer->probed_at = jiffies;
 	return true;

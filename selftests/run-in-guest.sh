@@ -72,7 +72,14 @@ intact_slabs() {
 }
 
 clean_log() {
-	dmesg --level emerg,alert,crit,err,warn | grep -vEf "$IBS_TOP/selftests/harness/benign.log-patterns"
+	local harmless=(
+		-e 'speed is unknown, defaulting to 1000'	# a dummy link
+		-e 'loading out-of-tree module taints kernel'
+		-e 'hrtimer: interrupt took'			# a slow emulator
+		-e 'make_send_cqe: non-flush error status'	# rxe, when a test kills a peer
+	)
+
+	dmesg --level emerg,alert,crit,err,warn | grep -v "${harmless[@]}"
 	dmesg | grep -E 'BUG|WARNING|Call Trace|INFO: '
 	# Lockdep goes quiet after its first report, and when its tables fill.
 	[ ! -e /proc/lockdep_stats ] || grep 'debug_locks: *0' /proc/lockdep_stats

@@ -3,6 +3,7 @@
 """Runs the suites in QEMU guests and adds up their TAP output."""
 
 import argparse
+import os
 import re
 import subprocess
 import sys
@@ -14,7 +15,8 @@ from pathlib import Path
 SELFTESTS = Path(__file__).resolve().parent
 LOGS = SELFTESTS.parent / "build" / "logs"
 KERNELS = ("debug", "6.12", "6.1")
-GUESTS_AT_ONCE = 2
+# A guest's two CPUs spin for each other, and slow down sixfold if they must share.
+GUESTS_AT_ONCE = max(len(os.sched_getaffinity(0)) // 2, 1)
 
 
 def suites_in(*directories: str) -> list[str]:

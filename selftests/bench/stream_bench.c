@@ -235,7 +235,6 @@ static void serve(const struct work *work, int ready)
 	work->server(fd, WARM_UP(count));
 	work->server(fd, count);
 	get(fd, 1);
-	io->close(fd);
 	exit(0);
 }
 
@@ -248,8 +247,8 @@ static double measure(const struct work *work)
 	cost = -work->meter();
 	work->client(fd, count);
 	cost += work->meter();
+	/* No close: rsockets would wait in it for a peer that is exiting. */
 	put(fd, 1);
-	io->close(fd);
 	return cost / count;
 }
 

@@ -16,7 +16,7 @@ static const struct {
 	{ IBS_MAX_SEGMENTS, 2, 64, 8 },
 	{ IBS_READ_DEPTH, 0, 255, 16 },
 	{ IBS_RETRY_COUNT, 0, 7, 6 },
-	{ IBS_ACK_TIMEOUT, 1, 31, 17 },
+	{ IBS_ACK_TIMEOUT, 0, 31, 17 },
 	{ IBS_TRAFFIC_CLASS, 0, 255, 0 },
 };
 
@@ -82,6 +82,18 @@ IBS_TEST(a_connection_shows_what_it_uses)
 	for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
 		CHECK_EQ(get_option(pair.server, SOL_IBS, settings[i].name), settings[i].usual);
 	CHECK_FAILS(try_option(pair.client, SOL_IBS, IBS_READ_DEPTH, 1), EISCONN);
+}
+
+IBS_TEST(without_retries_rxe_does_not_time_acks)
+{
+	int listener = listen_at(HOST, 0), client = new_socket(AF_INET);
+	struct pair pair;
+
+	set_option(client, SOL_IBS, IBS_RETRY_COUNT, 0);
+	pair = pair_from(listener, client, HOST);
+	CHECK_EQ(get_option(pair.client, SOL_IBS, IBS_ACK_TIMEOUT), 0);
+	CHECK_EQ(get_option(pair.server, SOL_IBS, IBS_RETRY_COUNT), 0);
+	CHECK_EQ(get_option(pair.server, SOL_IBS, IBS_ACK_TIMEOUT), 0);
 }
 
 IBS_TEST(the_least_of_everything_talks_to_the_most)

@@ -34,7 +34,7 @@
 #define IBS_MAX_SEGMENTS	38	/* segments per work request */
 #define IBS_READ_DEPTH		39	/* RDMA reads in flight */
 #define IBS_RETRY_COUNT		40	/* retransmissions before giving up */
-#define IBS_ACK_TIMEOUT		41	/* 4.096 us * 2^value */
+#define IBS_ACK_TIMEOUT		41	/* 4.096 us * 2^value; 0 is never */
 #define IBS_TRAFFIC_CLASS	42	/* overrides IP_TOS */
 
 /* The value of a setting that is left to fit itself to the device. */

@@ -1,0 +1,57 @@
+# SPDX-License-Identifier: GPL-2.0
+# The user's entry points. "make help" lists them; Kbuild is the module's own.
+
+KDIR ?= /lib/modules/$(shell uname -r)/build
+harness := selftests/harness
+kernels := $(or $(KERNEL),debug 6.12 6.1)
+guest_kernel := $(or $(KERNEL),6.12)
+run_tests := selftests/run.py $(addprefix --kernel ,$(KERNEL)) \
+	$(addprefix --driver ,$(DRIVER)) $(addprefix --test ,$(T))
+submake := -s --no-print-directory -j$(shell nproc)
+
+.PHONY: module userlib demo shell test test-long test-programs bench lint clean help
+
+module:		## ibs.ko for this machine's kernel, or for KDIR
+	$(MAKE) -C $(KDIR) M=$(CURDIR) modules
+
+userlib:	## the user-space programs, in build/
+	@$(MAKE) $(submake) -C userlib
+
+demo:		## move a file over AF_IBS in a QEMU guest
+shell:		## a shell in a guest with the module loaded: KERNEL=6.1|6.12|debug
+demo shell:
+	@$(harness)/packages.sh guest
+	@$(harness)/module.sh $(guest_kernel)
+	@$(MAKE) $(submake) -C userlib
+	@$(harness)/guest.sh $(if $(filter demo,$@),--seconds 600 $(guest_kernel) selftests/demo.sh,$(guest_kernel))
+
+test-programs:
+	@$(harness)/packages.sh guest test
+	@for kernel in $(kernels); do $(harness)/module.sh $$kernel || exit; done
+	@$(harness)/kernel.sh source >/dev/null
+	@$(MAKE) $(submake) -C userlib
+	@$(MAKE) $(submake) -C selftests suites
+
+test: test-programs	## every suite on every kernel, or KERNEL=6.1 T=closing.half_close
+	@$(run_tests)
+
+test-long: test-programs	## what takes too long for that
+	@$(run_tests) --long
+
+bench:		## AF_IBS beside rsockets and SMC-R, in counted instructions
+	@$(harness)/packages.sh guest bench
+	@$(harness)/module.sh 6.12
+	@$(MAKE) $(submake) -C selftests bench
+	@selftests/bench/report.py
+
+lint:		## checkpatch, sparse, compiler warnings, shellcheck, flake8, mypy
+	@$(harness)/packages.sh guest test bench lint
+	@.ci/lint
+
+clean:		## remove what was built, but not the cached kernels
+	rm -rf build kmod/probed.h Module.symvers modules.order
+	find . -name .git -prune -o -type f \
+		\( -name '*.o' -o -name '*.ko' -o -name '*.mod*' -o -name '.*.cmd' \) -exec rm {} +
+
+help:
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
