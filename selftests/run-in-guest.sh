@@ -29,10 +29,8 @@ begin() {
 
 run_kunit() {
 	insmod "${IBS_MODULE%.ko}_kunit.ko"
-	for results in /sys/kernel/debug/kunit/*/results; do
-		begin "kunit.$(basename "$(dirname "$results")")"
-		sed -n 's/^    //p' "$results"
-	done
+	# Each suite is an indented subtest in the kernel log.
+	dmesg --notime | sed -n 's/^    # Subtest: /# suite kunit./p; s/^    //p'
 	rmmod ibs_kunit
 }
 
