@@ -93,8 +93,9 @@ void ibs_conn_fail(struct ibs_conn *conn, enum ibs_reason reason)
 		return;
 
 	ibs_conn_end(conn);
-	/* A stream that both ends have finished cannot fail any more. */
-	if (!conn->rx.fin || !conn->tx.fin_posted)
+	/* A stream that both ends have finished and delivered cannot fail any more. */
+	if (!conn->rx.fin || !conn->tx.fin_posted || ibs_tx_unacked(&conn->tx) ||
+	    reason == IBS_REASON_PEER_CLOSED)
 		ibs_conn_blame(conn, reason);
 }
 
@@ -526,8 +527,7 @@ static void ibs_conn_free(struct kref *ref)
 	ibs_tx_destroy(&conn->tx);
 	ibs_rx_destroy(&conn->rx);
 	mem_cgroup_put(conn->memcg);
-	mutex_destroy(&conn->lock);
-	/* A system call finds it through its socket under RCU. */
+	/* A system call finds it, and may even take its lock, under RCU. */
 	kfree_rcu(conn, rcu);
 }
 

@@ -32,7 +32,7 @@ struct ibs_dial {
 	bool backing_off;
 	unsigned int backoff_ms;
 	unsigned long gives_up;
-	struct delayed_work retry_work;
+	struct delayed_work work;
 };
 
 static void ibs_dial_fail(struct ibs_conn *conn, int err, enum ibs_reason otherwise)
@@ -58,7 +58,7 @@ static void ibs_dial_request(struct ibs_conn *conn)
 	struct ibs_hello hello;
 	int err;
 
-	if (!ibs_conn_open_queues(conn))
+	if (conn->state != IBS_STATE_CONNECTING || !ibs_conn_open_queues(conn))
 		return;
 
 	ibs_handshake_offer(conn, &hello, &param);
@@ -70,8 +70,10 @@ static void ibs_dial_request(struct ibs_conn *conn)
 	param.private_data = &wire;
 	param.private_data_len = sizeof(wire);
 
-	/* siw makes its TCP connection inside this call, and so may be refused here. */
-	err = rdma_connect_locked(conn->id, &param);
+	/* siw makes its TCP connection inside this call, and so waits for the peer. */
+	ibs_conn_unlock(conn);
+	err = rdma_connect(conn->id, &param);
+	ibs_conn_lock(conn);
 	if (err)
 		ibs_dial_fail(conn, err, err == -ECONNREFUSED ? IBS_REASON_REFUSED :
 								IBS_REASON_UNRESOLVED);
@@ -112,17 +114,19 @@ static void ibs_dial_rejected(struct ibs_conn *conn, struct rdma_cm_event *event
 	dial->backing_off = true;
 	if (!conn->options.user_timeout_ms)
 		ibs_timer_start_handshake(&conn->timer);
-	queue_delayed_work(ibs_slow_wq, &dial->retry_work, delay);
+	queue_delayed_work(ibs_slow_wq, &dial->work, delay);
 }
 
 static void ibs_dial_event(struct ibs_conn *conn, struct rdma_cm_event *event)
 {
+	struct ibs_dial *dial = conn->dial;
+
 	switch (event->event) {
 	case RDMA_CM_EVENT_ADDR_RESOLVED:
 		ibs_dial_route(conn);
 		break;
 	case RDMA_CM_EVENT_ROUTE_RESOLVED:
-		ibs_dial_request(conn);
+		queue_delayed_work(ibs_slow_wq, &dial->work, 0);
 		break;
 	case RDMA_CM_EVENT_ADDR_ERROR:
 	case RDMA_CM_EVENT_ROUTE_ERROR:
@@ -175,8 +179,9 @@ static void ibs_dial_attempt(struct ibs_conn *conn)
 	ibs_addr_export(&dial->from, &from.sa, ibs_addr_family(&dial->from));
 	ibs_addr_export(&dial->to, &to.sa, ibs_addr_family(&dial->to));
 	err = rdma_resolve_addr(id, &from.sa, &to.sa, IBS_RESOLVE_TIMEOUT_MS);
-	if (err) {
-		ibs_dial_fail(conn, err, IBS_REASON_NO_DEVICE);
+	if (err || !id->device) {
+		ibs_dial_fail(conn, err, err == -EADDRNOTAVAIL ? IBS_REASON_NO_ADDRESS :
+								 IBS_REASON_NO_DEVICE);
 		return;
 	}
 
@@ -189,66 +194,60 @@ static void ibs_dial_attempt(struct ibs_conn *conn)
 		ibs_conn_fail(conn, IBS_REASON_NO_DEVICE);
 }
 
-/* Teardown cancels this before it touches the queues or the ids. */
-static void ibs_dial_retry(struct work_struct *work)
+static void ibs_dial_retry(struct ibs_conn *conn)
 {
-	struct ibs_dial *dial = container_of(work, struct ibs_dial, retry_work.work);
-	struct ibs_conn *conn = dial->conn;
+	struct ibs_dial *dial = conn->dial;
 	struct rdma_cm_id *spent = conn->id;
 
+	ibs_conn_unlock(conn);
 	ibs_conn_drop_queues(conn);
-
+	if (dial->first_id)
+		rdma_destroy_id(spent);
 	ibs_conn_lock(conn);
+
 	conn->id = NULL;
-	if (!dial->first_id)
-		swap(dial->first_id, spent);
+	dial->first_id = dial->first_id ?: spent;
 	dial->backing_off = false;
 	if (conn->state == IBS_STATE_CONNECTING)
 		ibs_dial_attempt(conn);
-	ibs_conn_unlock(conn);
+}
 
-	if (spent)
-		rdma_destroy_id(spent);
+/*
+ * The steps that sleep for long, kept out of rdma_cm's one worker. Teardown
+ * cancels this first, so the id and the queues last while the lock is released.
+ */
+static void ibs_dial_work(struct work_struct *work)
+{
+	struct ibs_dial *dial = container_of(work, struct ibs_dial, work.work);
+	struct ibs_conn *conn = dial->conn;
+
+	ibs_conn_lock(conn);
+	if (dial->backing_off)
+		ibs_dial_retry(conn);
+	else
+		ibs_dial_request(conn);
+	ibs_conn_unlock(conn);
 }
 
 static void ibs_dial_stop(struct ibs_conn *conn)
 {
 	struct ibs_dial *dial = conn->dial;
 
-	cancel_delayed_work_sync(&dial->retry_work);
+	cancel_delayed_work_sync(&dial->work);
 	ibs_token_revoke(&dial->token);
 	if (dial->first_id)
 		rdma_destroy_id(dial->first_id);
 	kfree(dial);
 }
 
-static int ibs_dial_choose_path(struct ibs_dial *dial, const struct ibs_conn *conn)
-{
-	int err = 0;
-
-	dial->needs_token = ibs_addr_is_loopback(&conn->local) || ibs_addr_is_loopback(&conn->peer);
-	if (dial->needs_token) {
-		err = ibs_route_find_carrier(dial->net, &dial->from);
-		dial->to = dial->from;
-		dial->token.net = dial->net;
-		dial->token.server = conn->peer;
-	} else {
-		dial->from = conn->local;
-		dial->to = conn->peer;
-	}
-	dial->from.port = 0;
-	dial->to.port = conn->peer.port;
-	return err;
-}
-
 /*
  * Starts to connect conn->local to conn->peer, and gives conn->local a port if
- * it has none. The outcome, which may be immediate, goes to the owner.
+ * it has none. A loopback connection needs a @carrier. The outcome, which may
+ * be immediate, goes to the owner.
  */
-void ibs_connect(struct ibs_conn *conn, struct net *net)
+void ibs_connect(struct ibs_conn *conn, struct net *net, const struct ibs_addr *carrier)
 {
 	struct ibs_dial *dial = kzalloc(sizeof(*dial), GFP_KERNEL_ACCOUNT);
-	int err;
 
 	ibs_conn_move(conn, IBS_STATE_CONNECTING);
 	if (!dial) {
@@ -258,15 +257,18 @@ void ibs_connect(struct ibs_conn *conn, struct net *net)
 
 	dial->conn = conn;
 	dial->net = net;
+	dial->from = carrier ? *carrier : conn->local;
+	dial->from.port = 0;
+	dial->to = carrier ? *carrier : conn->peer;
+	dial->to.port = conn->peer.port;
+	dial->needs_token = carrier;
+	dial->token.net = net;
+	dial->token.server = conn->peer;
 	dial->backoff_ms = IBS_FIRST_BACKOFF_MS;
 	dial->gives_up = jiffies + IBS_BUSY_PATIENCE;
-	INIT_DELAYED_WORK(&dial->retry_work, ibs_dial_retry);
+	INIT_DELAYED_WORK(&dial->work, ibs_dial_work);
+
 	conn->dial = dial;
 	conn->stop_dial = ibs_dial_stop;
-
-	err = ibs_dial_choose_path(dial, conn);
-	if (err)
-		ibs_dial_fail(conn, err, IBS_REASON_NO_DEVICE);
-	else
-		ibs_dial_attempt(conn);
+	ibs_dial_attempt(conn);
 }

@@ -5,6 +5,6 @@
 
 #include "conn.h"
 
-void ibs_connect(struct ibs_conn *conn, struct net *net);
+void ibs_connect(struct ibs_conn *conn, struct net *net, const struct ibs_addr *carrier);
 
 #endif

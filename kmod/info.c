@@ -121,7 +121,7 @@ int ibs_get_queue_length(struct ibs_sock *isk, unsigned int cmd)
 	ibs_conn_lock(conn);
 	if (cmd == SIOCINQ) {
 		len = ibs_rx_unread(&conn->rx);
-	} else if (conn->state == IBS_STATE_ENDED) {
+	} else if (conn->state == IBS_STATE_ENDED && !ibs_conn_failed(conn)) {
 		len = 0;
 	} else if (cmd == SIOCOUTQNSD) {
 		len = ibs_tx_unsent(&conn->tx);

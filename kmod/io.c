@@ -264,9 +264,6 @@ static int ibs_recv_all(struct sock *sk, struct ibs_conn *conn, struct msghdr *m
 	int target = sock_rcvlowat(sk, flags & MSG_WAITALL, len);
 	int received = 0, ret = 0;
 
-	if (flags & MSG_PEEK)
-		ibs_credit_expect(&conn->credit, target);
-
 	while (received < len || !len) {
 		ret = ibs_recv_piece(conn, &msg->msg_iter, flags & MSG_PEEK ? received : 0,
 				     len - received, flags);
@@ -278,6 +275,8 @@ static int ibs_recv_all(struct sock *sk, struct ibs_conn *conn, struct msghdr *m
 		}
 		if (ret || received >= target || (!len && ibs_rx_unread(&conn->rx)))
 			break;
+		if (flags & MSG_PEEK)
+			ibs_credit_expect(&conn->credit, target);
 		ret = ibs_recv_wait(sk, conn, &timeout);
 		if (ret)
 			break;
@@ -315,6 +314,9 @@ int ibs_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, int flags)
 	ibs_refresh_limits(sk, conn);
 	/* There is never urgent data, and this is how TCP says so. */
 	ret = flags & MSG_OOB ? -EINVAL : ibs_recv_all(sk, conn, msg, len, flags);
+	/* For io_uring. As with TCP, the end of the stream counts as something to read. */
+	if (msg->msg_get_inq)
+		msg->msg_inq = ibs_rx_unread(&conn->rx) ?: conn->rx.fin;
 	ibs_conn_unlock(conn);
 	mutex_unlock(&isk->recv_turn);
 	ibs_conn_put(conn);
@@ -344,11 +346,12 @@ static __poll_t ibs_shutdown_events(int shutdown)
 
 static __poll_t ibs_poll_conn(struct sock *sk, struct ibs_conn *conn)
 {
+	enum ibs_state state = READ_ONCE(conn->state);
 	__poll_t events;
 	u32 lowat;
 
 	/* The handshake holds the lock while it makes the queue pair, which is slow. */
-	if (READ_ONCE(conn->state) == IBS_STATE_CONNECTING)
+	if (state == IBS_STATE_IDLE || state == IBS_STATE_CONNECTING)
 		return 0;
 
 	ibs_conn_lock(conn);
@@ -381,7 +384,8 @@ __poll_t ibs_poll(struct file *file, struct socket *sock, poll_table *wait)
 		events = ibs_poll_conn(sk, conn);
 		ibs_conn_put(conn);
 	} else {
-		events = ibs_shutdown_events(READ_ONCE(sk->sk_shutdown)) | IBS_POLL_WRITE | EPOLLHUP;
+		events = IBS_POLL_WRITE | EPOLLHUP;
+		events |= ibs_shutdown_events(READ_ONCE(sk->sk_shutdown));
 	}
 	return events | (READ_ONCE(sk->sk_err) ? EPOLLERR : 0);
 }

@@ -4,6 +4,7 @@
  * The connection has no socket until then, and keeps what it receives.
  */
 #include <linux/memcontrol.h>
+#include <rdma/ib_addr.h>
 #include <rdma/ib_cm.h>
 
 #include "handshake.h"
@@ -241,6 +242,17 @@ static bool ibs_may_come_by_wire(const struct ibs_addr *addr)
 	return !ibs_addr_is_loopback(addr) && !ibs_addr_is_any(addr);
 }
 
+/* On RoCE an address is its GID, so the peer's is the one that our answers go to. */
+static bool ibs_peer_is_on_path(const struct rdma_cm_id *id)
+{
+	union ib_gid gid;
+
+	if (!rdma_protocol_roce(id->device, id->port_num))
+		return true;
+	rdma_ip2gid((struct sockaddr *)&id->route.addr.dst_addr, &gid);
+	return !memcmp(&gid, &id->route.path_rec->dgid, sizeof(gid));
+}
+
 /* Works out who is calling whom. The peer wrote every address in the request. */
 static enum ibs_reason ibs_request_identify(struct ibs_request *request)
 {
@@ -263,7 +275,7 @@ static enum ibs_reason ibs_request_identify(struct ibs_request *request)
 
 	if (!ibs_may_come_by_wire(&request->local) || !ibs_may_come_by_wire(&request->peer) ||
 	    ibs_addr_is_v4(&request->local) != ibs_addr_is_v4(&request->peer) ||
-	    !ibs_route_is_local(net, &request->local))
+	    !ibs_route_is_local(net, &request->local) || !ibs_peer_is_on_path(request->id))
 		return IBS_REASON_POLICY;
 	return IBS_REASON_NONE;
 }

@@ -231,7 +231,11 @@ int ibs_binding_listen(struct ibs_binding *binding, const struct ibs_claim *clai
 	int err;
 
 	mutex_lock(&port->table->lock);
-	err = ibs_port_conflicts(port, claim, binding) ? -EADDRINUSE : ibs_port_listen(port);
+	/* An accepted socket shares its listener's binding, and may disconnect and listen. */
+	if (binding->listener || ibs_port_conflicts(port, claim, binding))
+		err = -EADDRINUSE;
+	else
+		err = ibs_port_listen(port);
 	if (!err) {
 		mutex_lock(&port->lock);
 		binding->claim = *claim;

@@ -34,6 +34,7 @@ static const struct {
 	REASON(ABORTED,		ECONNRESET,	"this end reset the connection"),
 	REASON(DEVICE_REMOVED,	ENETDOWN,	"the RDMA device was removed"),
 	REASON(QP_ERROR,	ECONNRESET,	"the queue pair failed"),
+	REASON(NO_ADDRESS,	EADDRNOTAVAIL,	"no port is free, or the local address has gone"),
 };
 
 /* Positive, as sk_err wants it. */

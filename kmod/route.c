@@ -68,7 +68,7 @@ static int ibs_route_source_v4(const struct sock *sk, struct ibs_addr *source,
 	ip_rt_put(route);
 
 	ipv6_addr_set_v4mapped(flow.saddr, &source->ip);
-	return unicast ? 0 : -ENETUNREACH;
+	return unicast && flow.saddr ? 0 : -ENETUNREACH;
 }
 
 static int ibs_route_source_v6(const struct sock *sk, struct ibs_addr *source,

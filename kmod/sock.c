@@ -38,18 +38,16 @@ static void ibs_sock_report_failure(struct sock *sk, const struct ibs_conn *conn
 	sk_wake_async(sk, SOCK_WAKE_IO, POLL_ERR);
 }
 
-/* A completion has woken the waiters already, which leaves only SIGIO to do. */
 static void ibs_sock_event(void *owner, struct ibs_conn *conn, enum ibs_conn_event event)
 {
 	struct sock *sk = owner;
 
 	switch (event) {
 	case IBS_CONN_READABLE:
+		/* The completion has woken the waiters already. */
 		sk_wake_async(sk, SOCK_WAKE_WAITD, POLL_IN);
 		break;
-	case IBS_CONN_WRITABLE:
-		sk_wake_async(sk, SOCK_WAKE_IO, POLL_OUT);
-		break;
+	case IBS_CONN_WRITABLE:		/* with TCP_NOTSENT_LOWAT, a post alone can do that */
 	case IBS_CONN_ESTABLISHED:
 		sk->sk_state_change(sk);
 		sk_wake_async(sk, SOCK_WAKE_IO, POLL_OUT);
@@ -210,7 +208,8 @@ struct sock *ibs_sock_alloc(struct net *net, struct socket *sock, int protocol, 
 
 	sock_init_data(sock, sk);
 	ibs_claim_sol_socket(sock);
-	sk->sk_protocol = protocol;
+	/* Never IPPROTO_TCP: BPF helpers would take this for a struct tcp_sock. */
+	sk->sk_protocol = protocol == IPPROTO_TCP ? 0 : protocol;
 	sk->sk_sndbuf = IBS_DEFAULT_SNDBUF;
 	sk->sk_rcvbuf = IBS_DEFAULT_RCVBUF;
 	/* Called when SO_SNDBUF is set. The core's own would claim that there is room. */
@@ -220,7 +219,7 @@ struct sock *ibs_sock_alloc(struct net *net, struct socket *sock, int protocol, 
 	isk = ibs_sk(sk);
 	mutex_init(&isk->send_turn);
 	mutex_init(&isk->recv_turn);
-	isk->family = protocol == AF_INET || protocol == AF_INET6 ? protocol : AF_UNSPEC;
+	isk->family = sk->sk_protocol;
 	isk->local = ibs_addr_any(isk->family);
 	ibs_listener_init(&isk->listener, ibs_sock_child_ready);
 	ibs_settings_init(&isk->settings);

@@ -187,6 +187,16 @@ static int ibs_choose_addresses(struct ibs_sock *isk, struct ibs_addr *local,
 	return err;
 }
 
+static int ibs_choose_carrier(struct ibs_sock *isk, struct ibs_addr *carrier)
+{
+	int err = ibs_route_find_carrier(sock_net(&isk->sk), carrier);
+
+	if (err != -ENODEV)
+		return err;
+	ibs_fault_set(&isk->fault, IBS_REASON_NO_DEVICE);
+	return -ibs_reason_errno(IBS_REASON_NO_DEVICE);
+}
+
 static struct ibs_conn *ibs_create_conn(struct ibs_sock *isk, const struct ibs_addr *peer)
 {
 	struct ibs_settings settings = isk->settings;
@@ -200,14 +210,19 @@ static struct ibs_conn *ibs_create_conn(struct ibs_sock *isk, const struct ibs_a
 
 static int ibs_start_connect(struct ibs_sock *isk, const struct sockaddr *sa, int len)
 {
-	struct ibs_addr local, peer;
+	struct ibs_addr local, peer, carrier;
 	int family = ibs_parse_address(isk, &peer, sa, len);
 	struct ibs_conn *conn;
+	bool loopback;
 	int err;
 
 	if (family < 0)
 		return family;
 	err = ibs_choose_addresses(isk, &local, &peer, family);
+	if (err)
+		return err;
+	loopback = ibs_addr_is_loopback(&local) || ibs_addr_is_loopback(&peer);
+	err = loopback ? ibs_choose_carrier(isk, &carrier) : 0;
 	if (err)
 		return err;
 	conn = ibs_create_conn(isk, &peer);
@@ -224,7 +239,7 @@ static int ibs_start_connect(struct ibs_sock *isk, const struct sockaddr *sa, in
 
 	ibs_conn_lock(conn);
 	ibs_sock_adopt(isk, conn);
-	ibs_connect(conn, sock_net(&isk->sk));
+	ibs_connect(conn, sock_net(&isk->sk), loopback ? &carrier : NULL);
 	if (ibs_conn_failed(conn))
 		err = sock_error(&isk->sk) ?: -ECONNABORTED;
 	ibs_conn_unlock(conn);
@@ -415,6 +430,7 @@ unlock:
 /* A @peer of 2 is SO_PEERNAME, which answers in any state. */
 int ibs_socket_getname(struct socket *sock, struct sockaddr *sa, int peer)
 {
+	const unsigned long peerless = TCPF_CLOSE | TCPF_SYN_SENT;
 	struct ibs_sock *isk = ibs_sk(sock->sk);
 	struct ibs_conn *conn;
 	int ret;
@@ -423,7 +439,7 @@ int ibs_socket_getname(struct socket *sock, struct sockaddr *sa, int peer)
 	conn = ibs_sock_conn(isk);
 	if (!peer)
 		ret = ibs_addr_export(conn ? &conn->local : &isk->local, sa, isk->family);
-	else if (!conn || (peer == 1 && (BIT(ibs_sock_tcp_state(isk)) & (TCPF_CLOSE | TCPF_SYN_SENT))))
+	else if (!conn || (peer == 1 && (BIT(ibs_sock_tcp_state(isk)) & peerless)))
 		ret = -ENOTCONN;
 	else
 		ret = ibs_addr_export(&conn->peer, sa, isk->family);

@@ -301,6 +301,7 @@ static bool ibs_tx_next_control(struct ibs_tx *tx, struct ibs_header *header)
 		*header = (struct ibs_header) { .type = IBS_MSG_FIN };
 		tx->wanted &= ~IBS_TX_FIN;
 		tx->fin_posted = true;
+		ibs_tx_want_ack(tx);
 	} else if (tx->wanted & IBS_TX_RECLAIM) {
 		*header = (struct ibs_header) { .type = IBS_MSG_RECLAIM };
 		tx->wanted &= ~IBS_TX_RECLAIM;

@@ -71,6 +71,47 @@ IBS_TEST(the_sender_stops_at_its_credits_and_its_window)
 	CHECK_EQ(info_of(fd).bytes_sent, 1500);
 }
 
+/* The grant is the only event, and it is the post after it that makes room. */
+IBS_TEST(a_grant_wakes_a_writer_above_its_low_water_mark)
+{
+	struct raw_hello hello = raw_hello();
+	int listener = listen_at(HOST, 0), fd;
+	pid_t child;
+
+	hello.window = 0;
+	set_option(listener, SOL_SOCKET, SO_KEEPALIVE, 0);
+	set_option(listener, IPPROTO_TCP, TCP_KEEPIDLE, 3600);
+	set_option(listener, IPPROTO_TCP, TCP_NODELAY, 1);
+	set_option(listener, IPPROTO_TCP, TCP_NOTSENT_LOWAT, 100);
+	CHECK_EQ(raw_connect(&peer, port_of(listener), hello), RAW_ACCEPTED);
+	fd = accept_from(listener);
+	send_pattern(fd, 200, 0);
+
+	child = fork_child();
+	if (!child) {
+		CHECK_EQ(await_events(fd, POLLOUT), POLLOUT);
+		_exit(0);
+	}
+	await_sleep(child);
+	raw_send(&peer, RAW_TYPE(RAW_CREDIT) | 100, NULL, 0);
+	reap(child);
+}
+
+IBS_TEST(data_lost_after_both_fins_is_still_an_error)
+{
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
+	int listener = listen_at(HOST, 0), fd;
+
+	set_option(listener, SOL_IBS, IBS_ACK_TIMEOUT, 14);
+	fd = accept_raw(listener);
+	raw_send(&peer, RAW_TYPE(RAW_FIN), NULL, 0);
+	CHECK_EQ(ibv_modify_qp(peer.id->qp, &attr, IBV_QP_STATE), 0);
+	send_text(fd, "lost");
+	shutdown(fd, SHUT_WR);
+	AWAIT(events_within(fd, 0, 0) & POLLERR);
+	check_failed(fd, ETIMEDOUT, IBS_REASON_PEER_LOST);
+}
+
 IBS_TEST(a_ping_is_answered_while_the_program_is_away)
 {
 	accept_raw(listen_at(HOST, 0));

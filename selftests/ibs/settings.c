@@ -25,6 +25,7 @@ IBS_TEST(socket_arguments)
 	int fd = MUST(socket(AF_IBS, SOCK_STREAM | SOCK_NONBLOCK, IPPROTO_TCP)), fds[2];
 
 	CHECK_EQ(get_option(fd, SOL_SOCKET, SO_DOMAIN), AF_IBS);
+	CHECK_EQ(get_option(fd, SOL_SOCKET, SO_PROTOCOL), 0);
 	CHECK_EQ(get_option(fd, SOL_SOCKET, SO_KEEPALIVE), 1);
 	CHECK_FAILS(socket(AF_IBS, SOCK_DGRAM, 0), ESOCKTNOSUPPORT);
 	CHECK_FAILS(socket(AF_IBS, SOCK_STREAM, IPPROTO_UDP), EPROTONOSUPPORT);
@@ -212,6 +213,10 @@ IBS_TEST(a_namespace_without_a_device)
 	CHECK_FAILS(try_connect(fd, HOST, port), ENETUNREACH);
 	CHECK_FAILS(try_connect(fd, "127.0.0.1", port), ENETUNREACH);
 	CHECK_EQ(info_of(fd).reason, IBS_REASON_NO_DEVICE);
+
+	/* A route, and no address to send from. */
+	shell("ip address flush dev plain && ip route add default dev plain");
+	CHECK_FAILS(try_connect(fd, ON_LINK_NOBODY, port), ENETUNREACH);
 	MUST(try_bind(fd, "0.0.0.0", port));
 }
 

@@ -152,6 +152,18 @@ STREAM_TEST(only_one_of_two_reusers_may_listen)
 	MUST(listen(second, 1));
 }
 
+STREAM_TEST(an_accepted_socket_cannot_displace_its_listener)
+{
+	struct sockaddr nowhere = { .sa_family = AF_UNSPEC };
+	int port = port_of(listen_at("127.0.0.1", 0)), listener = listen_at(HOST, port);
+	int fd = pair_from(listener, new_socket(AF_INET), HOST).server;
+
+	MUST(connect(fd, &nowhere, sizeof(nowhere)));
+	CHECK_FAILS(listen(fd, 1), EADDRINUSE);
+	MUST(close(fd));
+	check_names(listener, HOST, HOST, HOST);
+}
+
 STREAM_TEST(a_closed_port_is_free_at_once)
 {
 	int fd = listen_at(HOST, 0), port = port_of(fd);

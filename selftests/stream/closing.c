@@ -154,6 +154,16 @@ STRAIN_TEST(a_reset_passes_a_full_window)
 	CHECK_EQ(get_option(pair.client, SOL_SOCKET, SO_ERROR), ECONNRESET);
 }
 
+STREAM_TEST(undelivered_data_stays_counted_after_a_reset)
+{
+	struct pair pair = new_pair();
+	size_t queued = send_until_full(pair.client);
+
+	MUST(close(pair.server));
+	await_events(pair.client, 0);
+	CHECK_RANGE(get_ioctl(pair.client, SIOCOUTQ), 1, queued);
+}
+
 STREAM_TEST(a_reset_wakes_a_blocked_writer)
 {
 	struct pair pair = new_pair();

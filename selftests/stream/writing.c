@@ -215,6 +215,25 @@ STRAIN_TEST(io_uring_send_and_recv)
 	}
 }
 
+STREAM_TEST(io_uring_learns_whether_more_is_queued)
+{
+	struct pair pair = new_pair();
+	struct io_uring_cqe *cqe;
+	struct io_uring ring;
+	char byte;
+
+	CHECK_EQ(io_uring_queue_init(4, &ring, 0), 0);
+	send_text(pair.client, "ab");
+	await_events(pair.server, POLLIN);
+	for (int left = 1; left >= 0; left--) {
+		io_uring_prep_recv(io_uring_get_sqe(&ring), pair.server, &byte, 1, 0);
+		CHECK_EQ(io_uring_submit(&ring), 1);
+		CHECK_EQ(io_uring_wait_cqe(&ring, &cqe), 0);
+		CHECK_EQ(!!(cqe->flags & IORING_CQE_F_SOCK_NONEMPTY), left);
+		io_uring_cqe_seen(&ring, cqe);
+	}
+}
+
 /* io_uring believes a wake-up that names an event. */
 STREAM_TEST(io_uring_poll_ignores_our_own_sending)
 {

@@ -79,6 +79,7 @@ enum ibs_reason {
 	IBS_REASON_ABORTED		= 20,
 	IBS_REASON_DEVICE_REMOVED	= 21,
 	IBS_REASON_QP_ERROR		= 22,
+	IBS_REASON_NO_ADDRESS		= 23,
 };
 
 /* What the module supports, in ibs_info.features. */
