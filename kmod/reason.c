@@ -5,7 +5,8 @@
 
 #include "reason.h"
 
-#define REASON(name, error, text)	[IBS_REASON_##name] = { error, text }
+#define REASON(name, error, text) \
+	[IBS_REASON_##name] = { error, text }
 
 static const struct {
 	int error;

@@ -5,6 +5,7 @@
 
 #include <linux/bits.h>
 #include <linux/ibs.h>
+#include <linux/sizes.h>
 #include <linux/types.h>
 
 #define IBS_WIRE_MAGIC		0x49425321	/* "IBS!" */
@@ -19,7 +20,7 @@
 #define IBS_MAX_CREDITS		255U
 #define IBS_WINDOW_UNIT		64U
 #define IBS_MAX_WINDOW_GRANT	(0xffffU * IBS_WINDOW_UNIT)
-#define IBS_MAX_WINDOW		(1U << 30)
+#define IBS_MAX_WINDOW		((u32)SZ_1G)
 #define IBS_HEADER_SIZE		4U
 #define IBS_TOKEN_SIZE		16
 

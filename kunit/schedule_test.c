@@ -22,7 +22,7 @@ struct message {
 };
 
 /* A queue of up to RING - 1, with indexes that wrap by themselves. */
-#define FIFO(type)		struct { type items[RING]; u8 head, tail; }
+#define FIFO(type, name)	struct { type items[RING]; u8 head, tail; } name
 #define fifo_len(fifo)		((u8)((fifo)->tail - (fifo)->head))
 #define fifo_push(fifo, item)	((fifo)->items[(fifo)->tail++] = (item))
 #define fifo_pop(fifo)		((fifo)->items[(fifo)->head++])
@@ -33,10 +33,10 @@ struct end {
 	struct ibs_sendq sendq;
 	u32 buffers, window_limit;
 
-	FIFO(u32) posted;		/* the sizes of its receives */
-	FIFO(struct message) wire;	/* on their way to the peer */
-	FIFO(struct message) arrived;	/* completed, and not yet polled */
-	FIFO(u32) completions;
+	FIFO(u32, posted);		/* the sizes of its receives */
+	FIFO(struct message, wire);	/* on their way to the peer */
+	FIFO(struct message, arrived);	/* completed, and not yet polled */
+	FIFO(u32, completions);
 	u32 missing;			/* receives that memory was lacking to replace */
 
 	u64 written, sent, read;

@@ -8,13 +8,13 @@ set -euo pipefail
 examples=$IBS_TOP/build/examples
 mebibytes=32
 
-[ -e /sys/module/ibs ] || set_up
+[ -e /sys/module/ibs ] || set_up rxe
 echo "Linux $(uname -r) with ibs.ko; software RDMA device: $(rdma link show rxe0/1)"
 
 head -c "${mebibytes}M" /dev/urandom >/run/sent
 before=$(rxe_packets rxe0)
 
-coproc server { exec "$examples/receive_file" 7000 2>&1 >/run/received; }
+coproc server { { "$examples/receive_file" 7000 >/run/received; } 2>&1; }
 server_pid=$!
 read -r line <&"${server[0]}"
 echo "receive_file: $line"

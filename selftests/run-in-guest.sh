@@ -22,6 +22,11 @@ result() {
 	fi
 }
 
+# quietly COMMAND...: shows the command's output only if it fails
+quietly() {
+	"$@" >/run/output 2>&1 || ! cat /run/output
+}
+
 begin() {
 	echo "# suite $1"
 	number=0
@@ -43,6 +48,11 @@ run_suite() {
 		return
 	fi
 	begin "$name"
+	if [ "$name" = demo ]; then
+		echo 1..1
+		result file_transfer quietly "$IBS_TOP/selftests/demo.sh"
+		return
+	fi
 	"$IBS_TOP/build/selftests/$name" "${options[@]}" || echo "# suite exited with $?"
 }
 

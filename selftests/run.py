@@ -104,13 +104,13 @@ class Guest:
 def select(test: str, kernel: str, long: bool) -> list[str]:
     if test:
         suite, _, name = test.partition(".")
-        known = suites_in("stream", "ibs", "long") + ["kunit"] * (kernel == "debug")
+        known = select("", kernel, False) + select("", kernel, True)
         if suite not in known:
             sys.exit(f"{kernel} has no suite '{suite}': choose from {' '.join(known)}")
         return [f"{suite}:-t,{name}" if name else suite]
     if long:
         return suites_in("long")
-    return ["kunit"] * (kernel == "debug") + suites_in("stream", "ibs")
+    return ["kunit"] * (kernel == "debug") + ["demo"] + suites_in("stream", "ibs")
 
 
 def main() -> int:

@@ -38,9 +38,9 @@ add_device() {
 	rdma link add "${1}0" type "$1" netdev "$2"
 }
 
-# set_up [DRIVER]: RDMA on a dummy link, and the module
+# set_up DRIVER: RDMA on a dummy link, and the module
 set_up() {
-	load_rdma && add_link net0 && add_device "${1:-rxe}" net0 && insmod "$IBS_MODULE"
+	load_rdma && add_link net0 && add_device "$1" net0 && insmod "$IBS_MODULE"
 }
 
 # rxe_packets DEVICE

@@ -204,8 +204,8 @@ IBS_TEST(a_namespace_without_a_device)
 	int port = port_of(listen_at("0.0.0.0", 0)), fd;
 
 	MUST(unshare(CLONE_NEWNET));
-	shell("ip link set lo up && ip link add plain type dummy && ip link set plain up && "
-	      "ip address add " HOST "/24 dev plain");
+	shell("ip link set lo up && ip link add plain type dummy && ip link set plain up");
+	shell("ip address add " HOST "/24 dev plain");
 
 	fd = new_socket(AF_INET);
 	CHECK_FAILS(try_bind(fd, HOST, 0), EADDRNOTAVAIL);
