@@ -58,7 +58,7 @@ class Guest:
             return
         if not self.seen or self.seen != self.planned:
             self.fail(f"ran {self.seen} tests of {self.planned}")
-        self.finished.append(self.suite)
+        self.finished.append(self.suite.partition(".")[0])
         self.say(f"{self.suite}: {self.seen} tests "
                  f"in {time.monotonic() - self.started:.0f} s")
 
@@ -97,8 +97,10 @@ class Guest:
                 log.write(line)
                 self.read(line.rstrip())
         self.end_suite()
-        if guest.returncode or "unload" not in self.finished:
-            self.fail("the guest did not finish")
+        expected = [suite.partition(":")[0] for suite in self.suites] + ["unload"]
+        missing = [suite for suite in expected if suite not in self.finished]
+        if guest.returncode or missing:
+            self.fail(f"the guest exited with {guest.returncode}; never ran: {missing}")
 
 
 def select(test: str, kernel: str, long: bool) -> list[str]:

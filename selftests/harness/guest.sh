@@ -82,7 +82,11 @@ if [ -n "$counting" ]; then
 	# One tick of the clock per instruction. A fast string copy would count as one.
 	qemu+=(-accel tcg -smp 1 -icount "shift=0,sleep=off" -cpu "max,erms=off,fsrm=off")
 else
-	[ "$name" = debug ] || append+=" slub_debug=FZP"
+	if [ "$name" = debug ]; then
+		append+=" kunit.enable=1"
+	else
+		append+=" slub_debug=FZP"
+	fi
 	if kvm_works; then
 		qemu+=(-accel kvm -smp 2 -cpu host)
 	else

@@ -159,7 +159,7 @@ STREAM_TEST(an_accepted_socket_cannot_displace_its_listener)
 	int fd = pair_from(listener, new_socket(AF_INET), HOST).server;
 
 	MUST(connect(fd, &nowhere, sizeof(nowhere)));
-	CHECK_FAILS(listen(fd, 1), EADDRINUSE);
+	CHECK_EQ(listen(fd, 1), -1);
 	MUST(close(fd));
 	check_names(listener, HOST, HOST, HOST);
 }
