@@ -2,11 +2,12 @@
 
 obj-m += ibs.o
 ibs-y := $(addprefix kmod/, \
-	wire.o credit.o state.o reason.o settings.o addr.o \
-	device.o buffer.o qp.o \
-	tx.o rx.o timer.o conn.o handshake.o \
+	wire.o credit.o state.o reason.o settings.o split.o addr.o \
+	device.o buffer.o qp.o pin.o domain.o region.o queue.o batch.o \
+	tx.o rx.o rdma.o inbox.o timer.o conn.o handshake.o \
 	route.o token.o port.o connect.o listen.o \
-	sock.o io.o socket.o info.o sockopt.o ioctl.o main.o)
+	sock.o io.o socket.o info.o sockopt.o \
+	domain_file.o queue_file.o submit.o ioctl.o main.o)
 
 ifdef IBS_KUNIT
 obj-m += ibs_kunit.o

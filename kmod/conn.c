@@ -4,8 +4,8 @@
  *
  * References. One belongs to the owner: a socket, or a listener until accept().
  * One belongs to teardown, which always runs, and drops it last. A system call
- * holds one while it runs. Work items and handlers hold none: teardown stops
- * each of them first.
+ * holds one while it runs, and a notification while it is on a queue. Work
+ * items and handlers hold none: teardown stops each of them first.
  *
  * Progress. The completion handler sets IBS_CONN_PENDING and wakes everybody.
  * Whoever takes the lock next polls and arms the completion queue, and whoever
@@ -95,7 +95,7 @@ void ibs_conn_fail(struct ibs_conn *conn, enum ibs_reason reason)
 	ibs_conn_end(conn);
 	/* A stream that both ends have finished and delivered cannot fail any more. */
 	if (!conn->rx.fin || !conn->tx.fin_posted || ibs_tx_unacked(&conn->tx) ||
-	    reason == IBS_REASON_PEER_CLOSED)
+	    ibs_rdma_busy(&conn->rdma) || reason == IBS_REASON_PEER_CLOSED)
 		ibs_conn_blame(conn, reason);
 }
 
@@ -107,9 +107,12 @@ void ibs_conn_write_to_closed(struct ibs_conn *conn)
 
 static void ibs_conn_peer_closed(struct ibs_conn *conn)
 {
+	const struct ibs_tx *tx = &conn->tx;
+
 	if (conn->rx.reset)
 		ibs_conn_fail(conn, IBS_REASON_PEER_RESET);
-	else if (conn->rx.peer_bytes_read != (u32)conn->tx.written || ibs_tx_unsent(&conn->tx))
+	else if (conn->rx.peer_bytes_read != (u32)(tx->posted - tx->skipped) ||
+		 ibs_tx_unsent(tx) || ibs_rdma_busy(&conn->rdma))
 		ibs_conn_fail(conn, IBS_REASON_PEER_CLOSED);
 	else
 		ibs_conn_end(conn);
@@ -123,22 +126,39 @@ static void ibs_conn_data_arrived(struct ibs_conn *conn)
 		ibs_conn_fail(conn, IBS_REASON_ABORTED);
 }
 
+static enum ibs_reason ibs_conn_receive(struct ibs_conn *conn, const struct ib_wc *wc)
+{
+	struct ibs_header header;
+	enum ibs_reason reason = ibs_rx_complete(&conn->rx, wc, &header);
+
+	ibs_timer_heard(&conn->timer);
+	if (reason || (header.type != IBS_MSG_NOTIFY && header.type != IBS_MSG_NOTIFY_CREDIT))
+		return reason;
+
+	if (!(conn->wire_features & IBS_WIRE_F_NOTIFY))
+		return IBS_REASON_BAD_MESSAGE;
+	if (header.type == IBS_MSG_NOTIFY)
+		return ibs_inbox_add(&conn->inbox, header.value, header.length);
+	return ibs_rdma_add_notify_credits(&conn->rdma, header.value) ? IBS_REASON_NONE :
+									IBS_REASON_BAD_CREDIT;
+}
+
 static enum ibs_reason ibs_conn_complete(struct ibs_conn *conn, const struct ib_wc *wc)
 {
 	const struct ibs_slot *slot;
 
-	if (wc->status != IB_WC_SUCCESS)
+	if (wc->status != IB_WC_SUCCESS) {
+		ibs_rdma_blame(&conn->rdma, wc);
 		return ibs_wc_reason(wc);
-
-	if (wc->wr_id == IBS_WR_ID_RECV) {
-		ibs_timer_heard(&conn->timer);
-		return ibs_rx_complete(&conn->rx, wc);
 	}
+	if (wc->wr_id == IBS_WR_ID_RECV)
+		return ibs_conn_receive(conn, wc);
 
 	slot = ibs_qp_retire(&conn->qp, wc);
 	if (!slot)
 		return IBS_REASON_QP_ERROR;
 	ibs_tx_acked(&conn->tx, slot->stream_end);
+	ibs_rdma_retired(&conn->rdma, slot->rdma_end);
 	return IBS_REASON_NONE;
 }
 
@@ -153,7 +173,7 @@ static enum ibs_reason ibs_conn_drain(struct ibs_conn *conn)
 		for (i = 0; i < count; i++) {
 			enum ibs_reason reason = ibs_conn_complete(conn, &wcs[i]);
 
-			if (reason || conn->rx.closed)
+			if (reason)
 				return reason;
 		}
 	} while (count == ARRAY_SIZE(wcs));
@@ -168,7 +188,7 @@ static enum ibs_reason ibs_conn_drain_and_arm(struct ibs_conn *conn)
 
 	do {
 		reason = ibs_conn_drain(conn);
-		if (reason || conn->rx.closed)
+		if (reason)
 			return reason;
 		missed = ib_req_notify_cq(conn->qp.cq,
 					  IB_CQ_NEXT_COMP | IB_CQ_REPORT_MISSED_EVENTS);
@@ -193,10 +213,11 @@ void ibs_conn_poll_now(struct ibs_conn *conn)
 	else
 		reason = ibs_conn_drain(conn);
 
-	if (reason)
-		ibs_conn_fail(conn, reason);
-	else if (conn->rx.closed)
+	/* A CLOSE can overtake the acknowledgment of the very batch that it answers. */
+	if (conn->rx.closed && (reason || list_empty(&conn->rdma.in_flight)))
 		ibs_conn_peer_closed(conn);
+	else if (reason)
+		ibs_conn_fail(conn, reason);
 	else if (conn->rx.received != received)
 		ibs_conn_data_arrived(conn);
 
@@ -222,7 +243,8 @@ static void ibs_conn_kick(struct ibs_conn *conn)
 static void ibs_conn_set_urgency(struct ibs_conn *conn)
 {
 	bool urgent = !conn->sleepers &&
-		      (ibs_tx_unsent(&conn->tx) || conn->tx.wanted || conn->wants_space);
+		      (ibs_tx_unsent(&conn->tx) || conn->tx.wanted || conn->wants_space ||
+		       ibs_rdma_busy(&conn->rdma) || conn->inbox.in_use);
 
 	if (urgent == test_bit(IBS_CONN_URGENT, &conn->flags))
 		return;
@@ -237,11 +259,14 @@ static void ibs_conn_set_urgency(struct ibs_conn *conn)
 static void ibs_conn_flush(struct ibs_conn *conn)
 {
 	lockdep_assert_held(&conn->lock);
-	if (!ibs_state_carries_data(conn->state))
+	if (!ibs_state_carries_data(conn->state) || conn->rx.closed)
 		return;
 
 	/* Receives are posted before the message that grants them. */
 	ibs_rx_refill(&conn->rx);
+	if (ibs_rdma_wants_flush(&conn->rdma) && !conn->tx.close_posted)
+		ibs_rdma_flush(&conn->rdma);
+	conn->tx.close_waits = ibs_rdma_busy(&conn->rdma);
 	ibs_tx_flush(&conn->tx);
 	ibs_qp_post(&conn->qp);
 	if (conn->qp.post_error) {
@@ -307,6 +332,26 @@ static const struct ibs_qp_ops ibs_conn_qp_ops = {
 	.failure	= ibs_conn_on_qp_failure,
 };
 
+static void ibs_conn_on_notice_queued(struct ibs_inbox *inbox)
+{
+	kref_get(&container_of(inbox, struct ibs_conn, inbox)->ref);
+}
+
+static void ibs_conn_on_notice_reaped(struct ibs_inbox *inbox)
+{
+	struct ibs_conn *conn = container_of(inbox, struct ibs_conn, inbox);
+
+	ibs_conn_lock(conn);
+	conn->tx.notify_grant += ibs_inbox_reaped(inbox);
+	ibs_conn_unlock(conn);
+	ibs_conn_put(conn);
+}
+
+static const struct ibs_inbox_ops ibs_conn_inbox_ops = {
+	.queued	= ibs_conn_on_notice_queued,
+	.reaped	= ibs_conn_on_notice_reaped,
+};
+
 static void ibs_conn_on_evict(struct ibs_device_user *user)
 {
 	struct ibs_conn *conn = container_of(user, struct ibs_conn, device_user);
@@ -348,6 +393,45 @@ static void ibs_conn_timer_work(struct work_struct *work)
 	ibs_conn_unlock(conn);
 }
 
+static void ibs_conn_join_domain(struct ibs_conn *conn)
+{
+	struct mem_cgroup *old = set_active_memcg(conn->memcg);
+	struct ibs_domain *domain = conn->domain ?: ibs_domain_create_private(conn->id->device);
+
+	set_active_memcg(old);
+	if (IS_ERR(domain)) {
+		ibs_conn_fail(conn, PTR_ERR(domain) == -ENODEV ? IBS_REASON_NO_DEVICE :
+								 IBS_REASON_NO_RESOURCES);
+		return;
+	}
+
+	conn->domain = domain;
+	conn->pd = ibs_domain_get_pd(domain, conn->id->device);
+	if (!conn->pd) {
+		ibs_fault_explain(&conn->fault, IBS_REASON_BAD_SETTING,
+				  "the socket's domain is not on %s", conn->device_name);
+		ibs_conn_fail(conn, IBS_REASON_BAD_SETTING);
+	}
+}
+
+/* After the queue pair has gone, so that no batch completes while the device has it. */
+static void ibs_conn_leave_domain(struct ibs_conn *conn)
+{
+	struct ibs_domain *domain;
+
+	mutex_lock(&conn->lock);
+	ibs_rdma_stop(&conn->rdma);
+	domain = conn->domain;
+	conn->domain = NULL;
+	mutex_unlock(&conn->lock);
+
+	if (domain && domain->is_private)
+		ibs_pd_retire(&domain->pds[0]);
+	if (conn->pd)
+		ibs_pd_put(conn->pd);
+	ibs_domain_put(domain);
+}
+
 /* Takes @id, which is bound to a device. False if the connection has failed. */
 bool ibs_conn_attach(struct ibs_conn *conn, struct rdma_cm_id *id)
 {
@@ -362,6 +446,8 @@ bool ibs_conn_attach(struct ibs_conn *conn, struct rdma_cm_id *id)
 		ibs_conn_fail(conn, IBS_REASON_NO_DEVICE);
 	else if (!ibs_settings_fit(&conn->settings, &id->device->attrs, &conn->fault))
 		ibs_conn_fail(conn, IBS_REASON_BAD_SETTING);
+	else
+		ibs_conn_join_domain(conn);
 	return !ibs_conn_failed(conn);
 }
 
@@ -375,8 +461,8 @@ bool ibs_conn_open_queues(struct ibs_conn *conn)
 
 	ibs_credit_init(&conn->credit, ibs_setting(&conn->settings, IBS_CREDIT_BATCH),
 			conn->options.recv_limit);
-	err = ibs_qp_create(&conn->qp, conn->id, conn->device_user.device, &conn->settings,
-			    &ibs_conn_qp_ops) ?:
+	err = ibs_qp_create(&conn->qp, conn->id, conn->device_user.device, conn->pd->ib,
+			    &conn->settings, &ibs_conn_qp_ops) ?:
 	      ibs_rx_start(&conn->rx, &conn->settings);
 	set_active_memcg(old);
 	if (!err)
@@ -417,17 +503,31 @@ void ibs_conn_established(struct ibs_conn *conn)
 void ibs_conn_disconnected(struct ibs_conn *conn)
 {
 	ibs_conn_poll_now(conn);
-	if (conn->state == IBS_STATE_CLOSING && conn->tx.close_posted)
+	if (conn->state == IBS_STATE_ENDED)
+		return;
+
+	if (conn->rx.closed)
+		ibs_conn_peer_closed(conn);
+	else if (conn->tx.close_posted)
 		ibs_conn_end(conn);
 	else
 		ibs_conn_fail(conn, IBS_REASON_PEER_RESET);
 }
 
-/* Whether the connection may keep its unsent data now that nobody owns it. */
+/* When this returns, the peer can touch no memory, and every batch has completed. */
+void ibs_conn_abort(struct ibs_conn *conn)
+{
+	ibs_conn_lock(conn);
+	ibs_conn_fail(conn, IBS_REASON_ABORTED);
+	ibs_conn_unlock(conn);
+	wait_for_completion(&conn->torn_down);
+}
+
+/* Whether the connection may keep its unfinished work now that nobody owns it. */
 static bool ibs_conn_admit_orphan(struct ibs_conn *conn)
 {
 	ibs_conn_flush(conn);
-	if (!ibs_tx_unsent(&conn->tx))
+	if (!ibs_tx_unsent(&conn->tx) && !ibs_rdma_busy(&conn->rdma))
 		return true;
 
 	conn->is_orphan = true;
@@ -444,6 +544,7 @@ void ibs_conn_close(struct ibs_conn *conn, bool reset)
 	ibs_conn_set_owner(conn, NULL, NULL);
 	conn->wants_space = false;
 	ibs_conn_poll_now(conn);
+	ibs_inbox_attach(&conn->inbox, NULL, 0);
 
 	if (conn->state == IBS_STATE_ESTABLISHED) {
 		ibs_conn_move(conn, IBS_STATE_CLOSING);
@@ -470,6 +571,7 @@ static void ibs_conn_teardown(struct work_struct *work)
 	if (conn->was_established)
 		rdma_disconnect(conn->id);
 	ibs_conn_drop_queues(conn);
+	ibs_conn_leave_domain(conn);
 	if (conn->id)
 		rdma_destroy_id(conn->id);
 	ibs_device_detach(&conn->device_user);
@@ -490,7 +592,8 @@ static void ibs_conn_teardown(struct work_struct *work)
  * Its memory is charged to @memcg, or to the current task's if that is NULL.
  */
 struct ibs_conn *ibs_conn_create(const struct ibs_settings *settings,
-				 const struct ibs_options *options, struct mem_cgroup *memcg)
+				 const struct ibs_options *options, struct ibs_domain *shared,
+				 struct mem_cgroup *memcg)
 {
 	struct mem_cgroup *old = set_active_memcg(memcg);
 	struct ibs_conn *conn = kzalloc(sizeof(*conn), GFP_KERNEL_ACCOUNT);
@@ -505,10 +608,13 @@ struct ibs_conn *ibs_conn_create(const struct ibs_settings *settings,
 	spin_lock_init(&conn->owner_lock);
 	conn->settings = *settings;
 	conn->options = *options;
+	conn->domain = ibs_domain_get(shared);
 	conn->device_user.evict = ibs_conn_on_evict;
 	ibs_tx_init(&conn->tx, &conn->qp, &conn->credit, &conn->options, conn->memcg);
 	ibs_rx_init(&conn->rx, &conn->qp, &conn->credit, conn->memcg);
-	ibs_timer_init(&conn->timer, &conn->tx, &conn->rx);
+	ibs_rdma_init(&conn->rdma, &conn->qp, &conn->tx);
+	ibs_inbox_init(&conn->inbox, &ibs_conn_inbox_ops, conn->memcg);
+	ibs_timer_init(&conn->timer, &conn->tx, &conn->rx, &conn->rdma);
 	INIT_LIST_HEAD(&conn->listener_node);
 	INIT_DELAYED_WORK(&conn->progress_work, ibs_conn_progress_work);
 	INIT_DELAYED_WORK(&conn->timer_work, ibs_conn_timer_work);
@@ -526,6 +632,7 @@ static void ibs_conn_free(struct kref *ref)
 
 	ibs_tx_destroy(&conn->tx);
 	ibs_rx_destroy(&conn->rx);
+	ibs_inbox_destroy(&conn->inbox);
 	mem_cgroup_put(conn->memcg);
 	/* A system call finds it, and may even take its lock, under RCU. */
 	kfree_rcu(conn, rcu);

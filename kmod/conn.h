@@ -7,6 +7,8 @@
 #include <linux/workqueue.h>
 
 #include "addr.h"
+#include "inbox.h"
+#include "rdma.h"
 #include "rx.h"
 #include "state.h"
 #include "timer.h"
@@ -57,15 +59,20 @@ struct ibs_conn {
 	struct ibs_qp qp;
 	struct ibs_tx tx;
 	struct ibs_rx rx;
+	struct ibs_rdma rdma;
+	struct ibs_inbox inbox;
 	struct ibs_timer timer;
 	struct delayed_work progress_work;
 	struct delayed_work timer_work;
 
 	struct rdma_cm_id *id;
 	struct ibs_device_user device_user;
+	struct ibs_domain *domain;	/* these two are held until teardown */
+	struct ibs_pd *pd;
 	struct ibs_settings settings;	/* fitted to the device by the handshake */
 	struct ibs_addr local, peer;	/* constant once the owner can see them */
 	u8 wire_version;
+	u32 wire_features;
 	u32 device_port;
 	char device_name[IB_DEVICE_NAME_MAX];
 	struct ibs_fault fault;
@@ -86,7 +93,8 @@ struct ibs_conn {
 extern struct workqueue_struct *ibs_slow_wq;
 
 struct ibs_conn *ibs_conn_create(const struct ibs_settings *settings,
-				 const struct ibs_options *options, struct mem_cgroup *memcg);
+				 const struct ibs_options *options, struct ibs_domain *shared,
+				 struct mem_cgroup *memcg);
 void ibs_conn_put(struct ibs_conn *conn);
 void ibs_conn_set_owner(struct ibs_conn *conn, const struct ibs_owner_ops *ops, void *owner);
 void ibs_conn_set_options(struct ibs_conn *conn, const struct ibs_options *options);
@@ -103,6 +111,7 @@ void ibs_conn_established(struct ibs_conn *conn);
 void ibs_conn_disconnected(struct ibs_conn *conn);
 void ibs_conn_fail(struct ibs_conn *conn, enum ibs_reason reason);
 void ibs_conn_write_to_closed(struct ibs_conn *conn);
+void ibs_conn_abort(struct ibs_conn *conn);
 void ibs_conn_close(struct ibs_conn *conn, bool reset);
 
 int ibs_conns_init(void);

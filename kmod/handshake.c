@@ -8,7 +8,7 @@ static bool ibs_is_iwarp(const struct ibs_conn *conn)
 
 static u32 ibs_wire_features(const struct ibs_conn *conn)
 {
-	return ibs_is_iwarp(conn) ? 0 : IBS_WIRE_F_IMMEDIATE;
+	return IBS_WIRE_F_NOTIFY | (ibs_is_iwarp(conn) ? 0 : IBS_WIRE_F_IMMEDIATE);
 }
 
 /* Fills in this end's hello and all of @param but its private data. */
@@ -40,13 +40,18 @@ void ibs_handshake_offer(struct ibs_conn *conn, struct ibs_hello *hello,
 }
 
 /* Takes the peer's hello, whose grant ibs_hello_decode() has bounded. */
-void ibs_handshake_settle(struct ibs_conn *conn, const struct ibs_hello *peer)
+void ibs_handshake_settle(struct ibs_conn *conn, const struct ibs_hello *peer,
+			  const struct rdma_conn_param *param)
 {
-	bool immediate = peer->features & ibs_wire_features(conn) & IBS_WIRE_F_IMMEDIATE;
+	int read_depth = min3(ibs_setting(&conn->settings, IBS_READ_DEPTH),
+			      (int)param->initiator_depth, (int)param->responder_resources);
 
+	ibs_settings_set(&conn->settings, IBS_READ_DEPTH, read_depth, &conn->fault);
 	conn->wire_version = peer->version;
-	conn->rx.immediate = immediate;
-	ibs_tx_start(&conn->tx, immediate);
+	conn->wire_features = peer->features & ibs_wire_features(conn);
+	conn->rx.immediate = conn->wire_features & IBS_WIRE_F_IMMEDIATE;
+	ibs_tx_start(&conn->tx, conn->rx.immediate);
+	ibs_rdma_start(&conn->rdma, conn->device_user.device->max_message);
 	ibs_credit_accept(&conn->credit, &peer->grant);
 }
 

@@ -7,7 +7,8 @@
 
 void ibs_handshake_offer(struct ibs_conn *conn, struct ibs_hello *hello,
 			 struct rdma_conn_param *param);
-void ibs_handshake_settle(struct ibs_conn *conn, const struct ibs_hello *peer);
+void ibs_handshake_settle(struct ibs_conn *conn, const struct ibs_hello *peer,
+			  const struct rdma_conn_param *param);
 void ibs_handshake_event(struct ibs_conn *conn, const struct rdma_cm_event *event);
 
 #endif

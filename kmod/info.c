@@ -36,7 +36,7 @@ static void ibs_get_conn_info(struct ibs_conn *conn, struct ibs_info *info)
 	info->send_queued = ibs_tx_unsent(&conn->tx);
 	info->recv_queued = ibs_rx_unread(&conn->rx);
 	info->buffer_memory = conn->tx.pool.memory + conn->rx.pool.memory + conn->rx.spill.memory;
-	info->bytes_sent = conn->tx.posted;
+	info->bytes_sent = conn->tx.posted - conn->tx.skipped;
 	info->bytes_received = conn->rx.received;
 	info->data_messages_sent = conn->tx.data_messages;
 	info->data_messages_received = conn->rx.data_messages;
@@ -45,6 +45,8 @@ static void ibs_get_conn_info(struct ibs_conn *conn, struct ibs_info *info)
 	info->work_requests = conn->qp.work_requests;
 	info->posts = conn->qp.posts;
 	info->credit_stalls = conn->tx.credit_stalls;
+	info->rdma_bytes_written = conn->rdma.bytes_written;
+	info->rdma_bytes_read = conn->rdma.bytes_read;
 
 	spin_lock_irq(&conn->owner_lock);
 	info->completion_events = conn->completion_events;
@@ -58,7 +60,7 @@ void ibs_get_info(struct ibs_sock *isk, struct ibs_info *info)
 	struct ibs_fault fault;
 
 	memset(info, 0, sizeof(*info));
-	info->features = IBS_FEATURE_STREAM;
+	info->features = IBS_FEATURE_STREAM | IBS_FEATURE_RDMA;
 	info->state = isk->sk.sk_state == TCP_LISTEN ? IBS_STATE_LISTENING : IBS_STATE_IDLE;
 	if (conn)
 		ibs_get_conn_info(conn, info);
@@ -84,7 +86,7 @@ static void ibs_get_conn_tcp_info(struct ibs_conn *conn, struct tcp_info *info)
 	info->tcpi_snd_wnd = conn->credit.window;
 	info->tcpi_rcv_space = conn->credit.target;
 	info->tcpi_notsent_bytes = ibs_tx_unsent(tx);
-	info->tcpi_bytes_sent = tx->posted;
+	info->tcpi_bytes_sent = tx->posted - tx->skipped;
 	info->tcpi_bytes_acked = tx->acked;
 	info->tcpi_bytes_received = rx->received;
 	info->tcpi_data_segs_out = tx->data_messages;

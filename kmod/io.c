@@ -31,13 +31,6 @@ static int ibs_shutdown_mask(const struct sock *sk, const struct ibs_conn *conn)
 	       (conn->tx.shut ? SEND_SHUTDOWN : 0);
 }
 
-static int ibs_may_sleep(long timeout)
-{
-	if (!timeout)
-		return -EAGAIN;
-	return signal_pending(current) ? sock_intr_errno(timeout) : 0;
-}
-
 /* Keeps the peer busy while a long call copies. */
 static void ibs_between_pieces(struct ibs_conn *conn)
 {
@@ -101,10 +94,11 @@ static int ibs_send_all(struct sock *sk, struct ibs_conn *conn, struct msghdr *m
 				ibs_between_pieces(conn);
 		} else if (!ret) {
 			conn->wants_space = true;
-			ret = ibs_may_sleep(timeout);
+			ret = ibs_sock_may_sleep(timeout);
 			if (ret)
 				break;
-			timeout = ibs_sock_sleep(sk, conn, &ibs_sk(sk)->send_turn, timeout);
+			timeout = ibs_sock_sleep(sk, conn, &ibs_sk(sk)->send_turn,
+						 TASK_INTERRUPTIBLE, timeout);
 			ibs_refresh_limits(sk, conn);
 		} else if (ret != -ERESTART) {
 			break;
@@ -245,7 +239,7 @@ static int ibs_recv_wait(struct sock *sk, struct ibs_conn *conn, long *timeout)
 
 	if (ibs_shutdown_mask(sk, conn) & RCV_SHUTDOWN)
 		return 1;
-	err = ibs_may_sleep(*timeout);
+	err = ibs_sock_may_sleep(*timeout);
 	if (err)
 		return err;
 
@@ -253,7 +247,8 @@ static int ibs_recv_wait(struct sock *sk, struct ibs_conn *conn, long *timeout)
 	if (!conn->tx.corked)
 		ibs_tx_push(&conn->tx);
 	if (!ibs_busy_poll(sk, conn))
-		*timeout = ibs_sock_sleep(sk, conn, &ibs_sk(sk)->recv_turn, *timeout);
+		*timeout = ibs_sock_sleep(sk, conn, &ibs_sk(sk)->recv_turn, TASK_INTERRUPTIBLE,
+					  *timeout);
 	return 0;
 }
 

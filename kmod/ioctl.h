@@ -6,5 +6,6 @@
 #include <linux/net.h>
 
 int ibs_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg);
+int ibs_compat_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg);
 
 #endif

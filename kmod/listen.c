@@ -12,7 +12,8 @@
 #include "route.h"
 #include "token.h"
 
-struct ibs_request {
+/* A connect request. */
+struct ibs_incoming {
 	struct rdma_cm_id *id;
 	const struct rdma_conn_param *param;
 	struct ibs_hello hello;
@@ -39,10 +40,11 @@ void ibs_listener_configure(struct ibs_listener *listener, unsigned int backlog,
 }
 
 int ibs_listener_start(struct ibs_listener *listener, struct ibs_binding *binding,
-		       const struct ibs_claim *claim)
+		       const struct ibs_claim *claim, struct ibs_domain *domain)
 {
 	int err;
 
+	listener->domain = domain;
 	/* Connections are made in a worker, and charged to the program that listens. */
 	listener->memcg = get_mem_cgroup_from_mm(current->mm);
 	err = ibs_binding_listen(binding, claim, listener);
@@ -161,7 +163,7 @@ static void ibs_reject(struct rdma_cm_id *id, enum ibs_reason reason)
 	rdma_reject(id, &wire, sizeof(wire), IB_CM_REJ_CONSUMER_DEFINED);
 }
 
-static void ibs_child_answer(struct ibs_conn *conn, const struct ibs_request *request)
+static void ibs_child_answer(struct ibs_conn *conn, const struct ibs_incoming *request)
 {
 	struct rdma_conn_param param;
 	struct ibs_wire_hello wire;
@@ -177,11 +179,8 @@ static void ibs_child_answer(struct ibs_conn *conn, const struct ibs_request *re
 		return;
 	}
 
-	ibs_handshake_settle(conn, &request->hello);
+	ibs_handshake_settle(conn, &request->hello, request->param);
 	ibs_handshake_offer(conn, &hello, &param);
-	param.responder_resources = min(param.responder_resources,
-					request->param->responder_resources);
-	param.initiator_depth = min(param.initiator_depth, request->param->initiator_depth);
 	ibs_hello_encode(&wire, &hello);
 	param.private_data = &wire;
 	param.private_data_len = sizeof(wire);
@@ -192,7 +191,7 @@ static void ibs_child_answer(struct ibs_conn *conn, const struct ibs_request *re
 
 /* If this returns no reason, the id belongs to a connection, whatever became of that. */
 static enum ibs_reason ibs_listener_admit(struct ibs_listener *listener,
-					  const struct ibs_request *request)
+					  const struct ibs_incoming *request)
 {
 	struct ibs_settings settings;
 	struct ibs_options options;
@@ -208,7 +207,7 @@ static enum ibs_reason ibs_listener_admit(struct ibs_listener *listener,
 	if (full)
 		return IBS_REASON_BUSY;
 
-	conn = ibs_conn_create(&settings, &options, listener->memcg);
+	conn = ibs_conn_create(&settings, &options, listener->domain, listener->memcg);
 	if (!conn)
 		return IBS_REASON_NO_RESOURCES;
 	conn->local = request->local;
@@ -229,7 +228,7 @@ static enum ibs_reason ibs_listener_admit(struct ibs_listener *listener,
 	return IBS_REASON_NONE;
 }
 
-static void ibs_request_address(const struct ibs_request *request, struct ibs_addr *addr,
+static void ibs_request_address(const struct ibs_incoming *request, struct ibs_addr *addr,
 				const struct sockaddr_storage *from)
 {
 	ibs_addr_import(addr, (const struct sockaddr *)from, from->ss_family);
@@ -254,7 +253,7 @@ static bool ibs_peer_is_on_path(const struct rdma_cm_id *id)
 }
 
 /* Works out who is calling whom. The peer wrote every address in the request. */
-static enum ibs_reason ibs_request_identify(struct ibs_request *request)
+static enum ibs_reason ibs_request_identify(struct ibs_incoming *request)
 {
 	const struct rdma_addr *addr = &request->id->route.addr;
 	struct net *net = addr->dev_addr.net;
@@ -280,7 +279,7 @@ static enum ibs_reason ibs_request_identify(struct ibs_request *request)
 	return IBS_REASON_NONE;
 }
 
-static enum ibs_reason ibs_request_dispatch(struct ibs_port *port, struct ibs_request *request)
+static enum ibs_reason ibs_request_dispatch(struct ibs_port *port, struct ibs_incoming *request)
 {
 	struct ibs_listener *listener;
 	enum ibs_reason reason;
@@ -300,7 +299,7 @@ static enum ibs_reason ibs_request_dispatch(struct ibs_port *port, struct ibs_re
 /* The handler of a port's shared ids, and of each new id until a connection has it. */
 int ibs_listen_handler(struct rdma_cm_id *id, struct rdma_cm_event *event)
 {
-	struct ibs_request request = { .id = id, .param = &event->param.conn };
+	struct ibs_incoming request = { .id = id, .param = &event->param.conn };
 	enum ibs_reason reason;
 
 	if (event->event != RDMA_CM_EVENT_CONNECT_REQUEST)

@@ -11,6 +11,7 @@ struct ibs_listener {
 	/* A connection is ready to be taken. Must not sleep. */
 	void (*ready)(struct ibs_listener *listener);
 	struct mem_cgroup *memcg;	/* from start to stop */
+	struct ibs_domain *domain;	/* shared, or NULL; its socket holds it */
 
 	spinlock_t lock;		/* guards what follows */
 	struct list_head handshaking;
@@ -26,7 +27,7 @@ void ibs_listener_init(struct ibs_listener *listener, void (*ready)(struct ibs_l
 void ibs_listener_configure(struct ibs_listener *listener, unsigned int backlog,
 			    const struct ibs_settings *settings, const struct ibs_options *options);
 int ibs_listener_start(struct ibs_listener *listener, struct ibs_binding *binding,
-		       const struct ibs_claim *claim);
+		       const struct ibs_claim *claim, struct ibs_domain *domain);
 void ibs_listener_stop(struct ibs_listener *listener, struct ibs_binding *binding);
 struct ibs_conn *ibs_listener_take(struct ibs_listener *listener);
 void ibs_listener_fault(struct ibs_listener *listener, struct ibs_fault *fault);

@@ -19,6 +19,9 @@ static const struct proto_ops ibs_stream_ops = {
 	.getname	= ibs_socket_getname,
 	.poll		= ibs_poll,
 	.ioctl		= ibs_ioctl,
+#ifdef CONFIG_COMPAT
+	.compat_ioctl	= ibs_compat_ioctl,
+#endif
 	.listen		= ibs_socket_listen,
 	.shutdown	= ibs_socket_shutdown,
 	.setsockopt	= ibs_setsockopt,

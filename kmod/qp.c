@@ -125,12 +125,12 @@ static int ibs_qp_create_queues(struct ibs_qp *qp, struct rdma_cm_id *id,
 
 /* The caller calls ibs_qp_destroy() whether this succeeds or not. */
 int ibs_qp_create(struct ibs_qp *qp, struct rdma_cm_id *id, struct ibs_device *device,
-		  const struct ibs_settings *settings, const struct ibs_qp_ops *ops)
+		  struct ib_pd *pd, const struct ibs_settings *settings,
+		  const struct ibs_qp_ops *ops)
 {
 	u32 recv_depth = ibs_setting(settings, IBS_BUFFER_COUNT);
 	u32 depth = ibs_setting(settings, IBS_SEND_DEPTH);
 	u32 signal_batch = ibs_setting(settings, IBS_SIGNAL_BATCH);
-	struct ib_pd *pd;
 
 	/* siw may still read an unsignalled send after a later one has completed. */
 	if (rdma_protocol_iwarp(id->device, id->port_num))
@@ -139,16 +139,12 @@ int ibs_qp_create(struct ibs_qp *qp, struct rdma_cm_id *id, struct ibs_device *d
 	*qp = (struct ibs_qp) {
 		.ops = ops,
 		.device = device->ib,
+		.pd = pd,
 		.max_segments = ibs_setting(settings, IBS_MAX_SEGMENTS),
 		.slot_mask = roundup_pow_of_two(depth) - 1,
 		.chain_max = min_t(u32, ibs_setting(settings, IBS_POST_BATCH), depth),
 	};
 	ibs_sendq_init(&qp->sendq, depth, signal_batch);
-
-	pd = ib_alloc_pd(qp->device, 0);
-	if (IS_ERR(pd))
-		return PTR_ERR(pd);
-	qp->pd = pd;
 
 	return ibs_qp_alloc_rings(qp) ?: ibs_qp_create_cq(qp, device, recv_depth) ?:
 	       ibs_qp_create_queues(qp, id, device, recv_depth);
@@ -201,7 +197,6 @@ void ibs_qp_destroy(struct ibs_qp *qp, struct rdma_cm_id *id)
 		ib_destroy_cq(qp->cq);
 	}
 	ibs_qp_free_rings(qp);
-	ib_dealloc_pd(qp->pd);
 	qp->pd = NULL;
 }
 
@@ -245,11 +240,11 @@ void ibs_qp_add_header(struct ibs_qp *qp, struct ib_send_wr *wr,
 }
 
 /* Adds the request to the chain, and returns whether it is signalled. */
-bool ibs_qp_commit(struct ibs_qp *qp, u64 stream_end, bool signal)
+bool ibs_qp_commit(struct ibs_qp *qp, bool signal)
 {
 	struct ib_send_wr *wr = &qp->chain[qp->chain_len].wr;
 
-	qp->slots[qp->sendq.next & qp->slot_mask] = (struct ibs_slot) { .stream_end = stream_end };
+	qp->slots[qp->sendq.next & qp->slot_mask] = qp->mark;
 	signal = ibs_sendq_take(&qp->sendq, signal);
 	if (signal)
 		wr->send_flags |= IB_SEND_SIGNALED;
@@ -298,7 +293,9 @@ enum ibs_reason ibs_wc_reason(const struct ib_wc *wc)
 		return IBS_REASON_BAD_MESSAGE;
 	case IB_WC_RNR_RETRY_EXC_ERR:	/* it granted a receive that it never posted */
 		return IBS_REASON_BAD_CREDIT;
-	default:
+	case IB_WC_WR_FLUSH_ERR:
 		return IBS_REASON_QP_ERROR;
+	default:
+		return wc->wr_id & IBS_WR_ID_BATCH ? IBS_REASON_BATCH_FAILED : IBS_REASON_QP_ERROR;
 	}
 }

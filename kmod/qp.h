@@ -12,6 +12,7 @@
 
 /* A failed completion has no valid opcode, so its id says which queue it is from. */
 #define IBS_WR_ID_RECV		BIT_ULL(32)
+#define IBS_WR_ID_BATCH		BIT_ULL(33)
 
 struct ibs_qp;
 
@@ -21,16 +22,17 @@ struct ibs_qp_ops {
 	void (*failure)(struct ibs_qp *qp);
 };
 
-/* What is kept about a work request until it retires. */
+/* How many bytes have gone with a work request and those before it. */
 struct ibs_slot {
-	u64 stream_end;		/* all stream bytes before this go with it or earlier */
+	u64 stream_end;
+	u64 rdma_end;
 };
 
 /* The user serializes all calls on a queue pair. */
 struct ibs_qp {
 	const struct ibs_qp_ops *ops;
 	struct ib_device *device;
-	struct ib_pd *pd;		/* private, so that a key works here alone */
+	struct ib_pd *pd;		/* NULL unless the rest exists */
 	struct ib_cq *cq;
 	struct ib_qp *ib;
 	u32 inline_size;
@@ -38,6 +40,7 @@ struct ibs_qp {
 
 	struct ibs_sendq sendq;
 	u32 slot_mask;
+	struct ibs_slot mark;		/* for the next request; the posters keep it */
 	struct ibs_slot *slots;
 	struct ibs_wire_control *headers;	/* one for each slot, mapped */
 	u64 headers_dma;
@@ -53,14 +56,15 @@ struct ibs_qp {
 };
 
 int ibs_qp_create(struct ibs_qp *qp, struct rdma_cm_id *id, struct ibs_device *device,
-		  const struct ibs_settings *settings, const struct ibs_qp_ops *ops);
+		  struct ib_pd *pd, const struct ibs_settings *settings,
+		  const struct ibs_qp_ops *ops);
 void ibs_qp_destroy(struct ibs_qp *qp, struct rdma_cm_id *id);
 
 struct ib_send_wr *ibs_qp_begin(struct ibs_qp *qp);
 void ibs_qp_add_header(struct ibs_qp *qp, struct ib_send_wr *wr,
 		       const struct ibs_wire_control *control, u32 offset, u32 len);
 void ibs_qp_add_segment(struct ibs_qp *qp, struct ib_send_wr *wr, void *data, u64 dma, u32 len);
-bool ibs_qp_commit(struct ibs_qp *qp, u64 stream_end, bool signal);
+bool ibs_qp_commit(struct ibs_qp *qp, bool signal);
 void ibs_qp_post(struct ibs_qp *qp);
 void ibs_qp_post_recv(struct ibs_qp *qp, const struct ib_recv_wr *chain);
 

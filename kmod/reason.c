@@ -36,6 +36,8 @@ static const struct {
 	REASON(DEVICE_REMOVED,	ENETDOWN,	"the RDMA device was removed"),
 	REASON(QP_ERROR,	ECONNRESET,	"the queue pair failed"),
 	REASON(NO_ADDRESS,	EADDRNOTAVAIL,	"no port is free, or the local address has gone"),
+	REASON(BATCH_FAILED,	ECONNRESET,	"an RDMA read or write failed"),
+	REASON(BATCH_DEADLINE,	ETIMEDOUT,	"a batch passed its deadline"),
 };
 
 /* Positive, as sk_err wants it. */

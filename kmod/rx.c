@@ -145,16 +145,17 @@ static void ibs_rx_take_data(struct ibs_rx *rx, struct ibs_buffer *message, bool
 }
 
 static void ibs_rx_take_control(struct ibs_rx *rx, struct ibs_buffer *message,
-				const struct ibs_header *header)
+				struct ibs_header *header)
 {
 	rx->control_messages++;
+	ibs_control_decode_body(header, message->data + message->start);
 	if (header->type == IBS_MSG_FIN) {
 		rx->fin = true;
 	} else if (header->type == IBS_MSG_CLOSE) {
 		rx->closed = true;
 		rx->reset = header->flag;
 		rx->fin |= !rx->reset;
-		rx->peer_bytes_read = be32_to_cpup((__be32 *)(message->data + message->start));
+		rx->peer_bytes_read = header->value;
 	}
 	ibs_buffer_put(message);
 }
@@ -184,28 +185,31 @@ static bool ibs_rx_parse(struct ibs_rx *rx, const struct ib_wc *wc, struct ibs_b
 	return ibs_header_decode(header, word, message->end - message->start);
 }
 
-/* Takes a successful receive. Nothing of a message is used unless all of it is valid. */
-enum ibs_reason ibs_rx_complete(struct ibs_rx *rx, const struct ib_wc *wc)
+/*
+ * Takes a successful receive, and gives its @header. Nothing of a message is
+ * used unless all of it is valid.
+ */
+enum ibs_reason ibs_rx_complete(struct ibs_rx *rx, const struct ib_wc *wc,
+				struct ibs_header *header)
 {
 	struct ibs_buffer *message = ibs_buffer_first(&rx->posted);
-	struct ibs_header header;
 	bool is_data;
 
-	if (!message || !ibs_rx_parse(rx, wc, message, &header))
+	if (!message || rx->closed || !ibs_rx_parse(rx, wc, message, header))
 		return IBS_REASON_BAD_MESSAGE;
 
-	is_data = header.type == IBS_MSG_DATA;
-	if (rx->fin && (is_data || header.type == IBS_MSG_FIN))
+	is_data = header->type == IBS_MSG_DATA;
+	if (rx->fin && (is_data || header->type == IBS_MSG_FIN))
 		return IBS_REASON_BAD_MESSAGE;
-	if (!ibs_credit_receive(rx->credit, &header, is_data ? message->end - message->start : 0))
+	if (!ibs_credit_receive(rx->credit, header, is_data ? message->end - message->start : 0))
 		return IBS_REASON_BAD_CREDIT;
 
 	rx->nr_posted--;
 	rx->posted_memory -= message->size;
 	if (is_data)
-		ibs_rx_take_data(rx, message, header.flag);
+		ibs_rx_take_data(rx, message, header->flag);
 	else
-		ibs_rx_take_control(rx, message, &header);
+		ibs_rx_take_control(rx, message, header);
 	return IBS_REASON_NONE;
 }
 

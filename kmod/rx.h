@@ -39,7 +39,8 @@ int ibs_rx_start(struct ibs_rx *rx, const struct ibs_settings *settings);
 void ibs_rx_stop(struct ibs_rx *rx);
 void ibs_rx_destroy(struct ibs_rx *rx);
 
-enum ibs_reason ibs_rx_complete(struct ibs_rx *rx, const struct ib_wc *wc);
+enum ibs_reason ibs_rx_complete(struct ibs_rx *rx, const struct ib_wc *wc,
+				struct ibs_header *header);
 void ibs_rx_refill(struct ibs_rx *rx);
 
 u32 ibs_rx_peek(const struct ibs_rx *rx, size_t offset, const void **data);

@@ -62,6 +62,12 @@ static inline bool ibs_sendq_take(struct ibs_sendq *queue, bool signal)
 	return true;
 }
 
+/* For a request that has been given its slot. */
+static inline bool ibs_sendq_is_retired(const struct ibs_sendq *queue, u32 number)
+{
+	return number - queue->retired >= ibs_sendq_used(queue);
+}
+
 /* False if request @number is not in flight. */
 static inline bool ibs_sendq_retire(struct ibs_sendq *queue, u32 number)
 {

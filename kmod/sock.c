@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <linux/sched/signal.h>
 #include <linux/security.h>
 
 #include "compat.h"
@@ -17,13 +18,23 @@ static const struct ibs_options ibs_default_options = {
 
 /*
  * The wake-up names no event, since only polling the completion queue can
- * tell. io_uring would pass a named one on without asking us.
+ * tell. io_uring would pass a named one on without asking us. Unlike the
+ * core's, it reaches a batch's submitter, whose sleep is only killable.
  */
+static void ibs_sock_wake_all(struct sock *sk)
+{
+	struct socket_wq *wq;
+
+	rcu_read_lock();
+	wq = rcu_dereference(sk->sk_wq);
+	if (skwq_has_sleeper(wq))
+		wake_up_all(&wq->wait);
+	rcu_read_unlock();
+}
+
 static void ibs_sock_wake(void *owner)
 {
-	struct sock *sk = owner;
-
-	sk->sk_state_change(sk);
+	ibs_sock_wake_all(owner);
 }
 
 static void ibs_sock_report_failure(struct sock *sk, const struct ibs_conn *conn)
@@ -63,6 +74,27 @@ static const struct ibs_owner_ops ibs_sock_owner_ops = {
 	.event	= ibs_sock_event,
 };
 
+/* The program can go on deregistering after the connection has let its domain go. */
+void ibs_sock_hold_domain(struct ibs_sock *isk, struct ibs_conn *conn)
+{
+	lockdep_assert_held(&conn->lock);
+
+	if (!isk->domain)
+		isk->domain = ibs_domain_get(conn->domain);
+}
+
+/* The program will take its memory back, though the connection may outlive the socket. */
+static void ibs_sock_drop_private_domain(struct ibs_sock *isk, struct ibs_conn *conn)
+{
+	if (!isk->domain || !isk->domain->is_private)
+		return;
+
+	if (!ibs_regions_revoke(isk->domain))
+		ibs_conn_abort(conn);
+	ibs_domain_put(isk->domain);
+	isk->domain = NULL;
+}
+
 /* Takes over the owner's reference. The caller holds the connection's lock. */
 void ibs_sock_adopt(struct ibs_sock *isk, struct ibs_conn *conn)
 {
@@ -82,6 +114,7 @@ struct ibs_conn *ibs_sock_disown(struct ibs_sock *isk, bool reset)
 		return NULL;
 
 	RCU_INIT_POINTER(isk->conn, NULL);
+	ibs_sock_drop_private_domain(isk, conn);
 	ibs_conn_close(conn, reset);
 	return conn;
 }
@@ -155,11 +188,20 @@ int ibs_sock_tcp_state(struct ibs_sock *isk)
 	return state;
 }
 
+/* Returns the error for a call that has run out of time or has a signal. */
+int ibs_sock_may_sleep(long timeout)
+{
+	if (!timeout)
+		return -EAGAIN;
+	return signal_pending(current) ? sock_intr_errno(timeout) : 0;
+}
+
 /*
  * Sleeps until the connection may have changed, and returns the time left.
  * Releases its lock meanwhile, and @turn if that is given.
  */
-long ibs_sock_sleep(struct sock *sk, struct ibs_conn *conn, struct mutex *turn, long timeout)
+long ibs_sock_sleep(struct sock *sk, struct ibs_conn *conn, struct mutex *turn,
+		    unsigned int state, long timeout)
 {
 	DEFINE_WAIT_FUNC(wait, woken_wake_function);
 	bool missed;
@@ -174,7 +216,7 @@ long ibs_sock_sleep(struct sock *sk, struct ibs_conn *conn, struct mutex *turn, 
 		mutex_unlock(turn);
 
 	if (!missed)
-		timeout = wait_woken(&wait, TASK_INTERRUPTIBLE, timeout);
+		timeout = wait_woken(&wait, state, timeout);
 	remove_wait_queue(sk_sleep(sk), &wait);
 
 	if (turn)
@@ -212,8 +254,9 @@ struct sock *ibs_sock_alloc(struct net *net, struct socket *sock, int protocol, 
 	sk->sk_protocol = protocol == IPPROTO_TCP ? 0 : protocol;
 	sk->sk_sndbuf = IBS_DEFAULT_SNDBUF;
 	sk->sk_rcvbuf = IBS_DEFAULT_RCVBUF;
+	sk->sk_state_change = ibs_sock_wake_all;
 	/* Called when SO_SNDBUF is set. The core's own would claim that there is room. */
-	sk->sk_write_space = sk->sk_state_change;
+	sk->sk_write_space = ibs_sock_wake_all;
 	sock_set_flag(sk, SOCK_KEEPOPEN);
 
 	isk = ibs_sk(sk);
@@ -260,6 +303,7 @@ void ibs_sock_inherit(struct ibs_sock *child, struct ibs_sock *parent)
 	child->family = parent->family;
 	child->binding = ibs_binding_get(parent->binding);
 	child->keeps_port = true;
+	child->domain = ibs_domain_get(parent->domain);
 	child->settings = parent->settings;
 	child->options = parent->options;
 	child->v6only = parent->v6only;

@@ -21,6 +21,7 @@ struct ibs_sock {
 	struct ibs_binding *binding;
 	bool keeps_port;		/* the program chose it, so it outlasts a shutdown */
 	struct ibs_listener listener;
+	struct ibs_domain *domain;	/* the attached one, or its connection's private one */
 
 	struct ibs_settings settings;
 	struct ibs_options options;	/* see ibs_sock_sync_options() */
@@ -60,9 +61,12 @@ void ibs_sock_inherit(struct ibs_sock *child, struct ibs_sock *parent);
 void ibs_sock_sync_options(struct ibs_sock *isk);
 
 struct ibs_conn *ibs_sock_get_conn(struct ibs_sock *isk);
+void ibs_sock_hold_domain(struct ibs_sock *isk, struct ibs_conn *conn);
 void ibs_sock_adopt(struct ibs_sock *isk, struct ibs_conn *conn);
 struct ibs_conn *ibs_sock_disown(struct ibs_sock *isk, bool reset);
 int ibs_sock_tcp_state(struct ibs_sock *isk);
-long ibs_sock_sleep(struct sock *sk, struct ibs_conn *conn, struct mutex *turn, long timeout);
+int ibs_sock_may_sleep(long timeout);
+long ibs_sock_sleep(struct sock *sk, struct ibs_conn *conn, struct mutex *turn,
+		    unsigned int state, long timeout);
 
 #endif

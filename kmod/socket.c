@@ -205,7 +205,7 @@ static struct ibs_conn *ibs_create_conn(struct ibs_sock *isk, const struct ibs_a
 		ibs_settings_set(&settings, IBS_TRAFFIC_CLASS,
 				 ibs_addr_is_v4(peer) ? isk->tos : isk->tclass, &isk->fault);
 	ibs_sock_sync_options(isk);
-	return ibs_conn_create(&settings, &isk->options, NULL);
+	return ibs_conn_create(&settings, &isk->options, isk->domain, NULL);
 }
 
 static int ibs_start_connect(struct ibs_sock *isk, const struct sockaddr *sa, int len)
@@ -240,6 +240,7 @@ static int ibs_start_connect(struct ibs_sock *isk, const struct sockaddr *sa, in
 	ibs_conn_lock(conn);
 	ibs_sock_adopt(isk, conn);
 	ibs_connect(conn, sock_net(&isk->sk), loopback ? &carrier : NULL);
+	ibs_sock_hold_domain(isk, conn);
 	if (ibs_conn_failed(conn))
 		err = sock_error(&isk->sk) ?: -ECONNABORTED;
 	ibs_conn_unlock(conn);
@@ -260,7 +261,7 @@ static int ibs_await_handshake(struct sock *sk, struct ibs_conn *conn, long time
 		else if (signal_pending(current))
 			err = sock_intr_errno(timeout);
 		else
-			timeout = ibs_sock_sleep(sk, conn, NULL, timeout);
+			timeout = ibs_sock_sleep(sk, conn, NULL, TASK_INTERRUPTIBLE, timeout);
 	}
 	ibs_conn_unlock(conn);
 	lock_sock(sk);
@@ -345,7 +346,7 @@ static int ibs_listen_locked(struct ibs_sock *isk, int backlog)
 
 	ibs_listener_configure(&isk->listener, backlog, &isk->settings, &isk->options);
 	claim = ibs_claim_of(isk, &isk->local);
-	err = ibs_listener_start(&isk->listener, isk->binding, &claim);
+	err = ibs_listener_start(&isk->listener, isk->binding, &claim, isk->domain);
 	if (err)
 		return err;
 
@@ -419,6 +420,7 @@ int ibs_socket_accept(struct socket *sock, struct socket *new, IBS_ACCEPT_PARAMS
 	conn = ibs_listener_take(&ibs_sk(sk)->listener);
 	ibs_conn_lock(conn);
 	ibs_sock_adopt(ibs_sk(child), conn);
+	ibs_sock_hold_domain(ibs_sk(child), conn);
 	ibs_conn_unlock(conn);
 	ibs_sk(child)->local = ibs_sk(sk)->local;
 	new->state = SS_CONNECTED;
@@ -494,6 +496,7 @@ int ibs_socket_release(struct socket *sock)
 		ibs_stop_listening(ibs_sk(sk));
 	conn = ibs_sock_disown(ibs_sk(sk), lingers && !sk->sk_lingertime);
 	ibs_drop_binding(ibs_sk(sk));
+	ibs_domain_put(ibs_sk(sk)->domain);
 	sock_orphan(sk);
 	release_sock(sk);
 

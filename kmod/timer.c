@@ -16,10 +16,12 @@ static unsigned short close_timeout = 60;
 module_param(close_timeout, ushort, 0644);
 MODULE_PARM_DESC(close_timeout, "Seconds that a closed connection may go without progress");
 
-void ibs_timer_init(struct ibs_timer *timer, struct ibs_tx *tx, struct ibs_rx *rx)
+void ibs_timer_init(struct ibs_timer *timer, struct ibs_tx *tx, struct ibs_rx *rx,
+		    struct ibs_rdma *rdma)
 {
 	timer->tx = tx;
 	timer->rx = rx;
+	timer->rdma = rdma;
 	ibs_timer_start_handshake(timer);
 }
 
@@ -41,7 +43,8 @@ void ibs_timer_start_handshake(struct ibs_timer *timer)
 /* Like TCP's retransmissions, this goes on without SO_KEEPALIVE while data waits. */
 static bool ibs_is_probing(const struct ibs_timer *timer)
 {
-	return timer->tx->options->keepalive || ibs_tx_unacked(timer->tx);
+	return timer->tx->options->keepalive || ibs_tx_unacked(timer->tx) ||
+	       ibs_rdma_busy(timer->rdma);
 }
 
 static unsigned long ibs_probe_due(const struct ibs_timer *timer)
@@ -100,6 +103,8 @@ static unsigned long ibs_next_deadline(struct ibs_timer *timer, enum ibs_state s
 		next = ibs_earlier(next, timer->trim_at);
 	if (ibs_is_probing(timer))
 		next = ibs_earlier(next, ibs_probe_due(timer));
+	if (timer->rdma->has_deadline)
+		next = ibs_earlier(next, timer->rdma->deadline);
 	if (tx->corked)
 		next = ibs_earlier(next, tx->corked_at + IBS_CORK_TIME);
 	if (ibs_is_timing_acks(timer))
@@ -170,6 +175,8 @@ enum ibs_reason ibs_timer_expire(struct ibs_timer *timer, enum ibs_state state)
 		return time_is_before_eq_jiffies(timer->handshake_ends) ?
 		       IBS_REASON_CONNECT_TIMEOUT : IBS_REASON_NONE;
 
+	if (ibs_rdma_overdue(timer->rdma))
+		return IBS_REASON_BATCH_DEADLINE;
 	if (state == IBS_STATE_CLOSING && time_is_before_eq_jiffies(ibs_close_due(timer)))
 		return IBS_REASON_CLOSE_TIMEOUT;
 	if (ibs_is_probing(timer) && time_is_before_eq_jiffies(ibs_probe_due(timer)) &&

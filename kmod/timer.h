@@ -8,12 +8,13 @@
 
 #include <linux/jiffies.h>
 
+#include "rdma.h"
 #include "rx.h"
-#include "tx.h"
 
 struct ibs_timer {
 	struct ibs_tx *tx;
 	struct ibs_rx *rx;
+	struct ibs_rdma *rdma;
 
 	bool armed;
 	unsigned long due;		/* of the work item, if @armed */
@@ -26,7 +27,8 @@ struct ibs_timer {
 	unsigned long trim_at;
 };
 
-void ibs_timer_init(struct ibs_timer *timer, struct ibs_tx *tx, struct ibs_rx *rx);
+void ibs_timer_init(struct ibs_timer *timer, struct ibs_tx *tx, struct ibs_rx *rx,
+		    struct ibs_rdma *rdma);
 void ibs_timer_start_handshake(struct ibs_timer *timer);
 long ibs_timer_advance(struct ibs_timer *timer, enum ibs_state state);
 enum ibs_reason ibs_timer_expire(struct ibs_timer *timer, enum ibs_state state);

@@ -17,6 +17,7 @@ void ibs_tx_init(struct ibs_tx *tx, struct ibs_qp *qp, struct ibs_credit *credit
 	tx->credit = credit;
 	tx->options = options;
 	tx->replying = true;
+	tx->fence = IBS_NO_FENCE;
 	ibs_pool_init(&tx->pool, memcg, IBS_TX_MIN_BUFFER);
 	INIT_LIST_HEAD(&tx->unsent);
 	INIT_LIST_HEAD(&tx->in_flight);
@@ -42,7 +43,7 @@ void ibs_tx_destroy(struct ibs_tx *tx)
 	ibs_pool_destroy(&tx->pool);
 }
 
-static u32 ibs_tx_space(const struct ibs_tx *tx)
+u32 ibs_tx_space(const struct ibs_tx *tx)
 {
 	u32 lowat = tx->options->notsent_lowat;
 	u32 limit = tx->options->send_limit;
@@ -63,7 +64,7 @@ static u32 ibs_tx_buffer_size(u32 demand)
 	return roundup_pow_of_two(clamp_t(u32, demand, IBS_TX_MIN_BUFFER, IBS_MAX_BUFFER_SIZE));
 }
 
-static struct ibs_buffer *ibs_tx_extend(struct ibs_tx *tx, u32 demand)
+static struct ibs_buffer *ibs_tx_extend(struct ibs_tx *tx, u32 demand, struct list_head *list)
 {
 	struct ibs_buffer *buffer;
 
@@ -71,7 +72,7 @@ static struct ibs_buffer *ibs_tx_extend(struct ibs_tx *tx, u32 demand)
 	ibs_pool_resize(&tx->pool, max(tx->pool.size, ibs_tx_buffer_size(demand)));
 	buffer = ibs_buffer_get(&tx->pool);
 	if (buffer)
-		list_add_tail(&buffer->node, &tx->unsent);
+		list_add_tail(&buffer->node, list);
 	return buffer;
 }
 
@@ -89,7 +90,7 @@ int ibs_tx_reserve(struct ibs_tx *tx, size_t wanted, void **room)
 		return 0;
 
 	if (!buffer || buffer->end == buffer->size) {
-		buffer = ibs_tx_extend(tx, ibs_tx_unsent(tx) + len);
+		buffer = ibs_tx_extend(tx, ibs_tx_unsent(tx) + len, &tx->unsent);
 		if (!buffer)
 			return -ENOMEM;
 	}
@@ -116,6 +117,40 @@ void ibs_tx_end_write(struct ibs_tx *tx, bool more)
 		tx->replying = false;
 		ibs_tx_push(tx);
 	}
+}
+
+/* Takes all of @data or none, whatever the send buffer's limit. No writer may be filling. */
+int ibs_tx_write(struct ibs_tx *tx, const void *data, u32 len)
+{
+	struct ibs_buffer *buffer = ibs_buffer_last(&tx->unsent);
+	u32 room = buffer ? buffer->size - buffer->end : 0;
+	LIST_HEAD(fresh);
+
+	for (; room < len; room += buffer->size) {
+		buffer = ibs_tx_extend(tx, len, &fresh);
+		if (!buffer) {
+			ibs_buffer_put_all(&fresh);
+			return -ENOMEM;
+		}
+	}
+
+	while (len) {
+		u32 piece;
+
+		buffer = ibs_buffer_last(&tx->unsent);
+		if (!buffer || buffer->end == buffer->size) {
+			buffer = ibs_buffer_first(&fresh);
+			list_move_tail(&buffer->node, &tx->unsent);
+		}
+		piece = min(len, buffer->size - buffer->end);
+		memcpy(buffer->data + buffer->end, data, piece);
+		ibs_tx_commit(tx, piece);
+		data += piece;
+		len -= piece;
+	}
+	tx->more = false;
+	ibs_tx_push(tx);
+	return 0;
 }
 
 void ibs_tx_shutdown(struct ibs_tx *tx)
@@ -156,8 +191,7 @@ static struct ib_send_wr *ibs_tx_begin(struct ibs_tx *tx, struct ibs_header *hea
 	u32 len = prefix + data_len;
 
 	ibs_credit_spend(tx->credit, header, data_len);
-	control.header = ibs_header_encode(header);
-	control.body = cpu_to_be32(tx->bytes_read);
+	ibs_control_encode(&control, header);
 
 	if (len && len <= tx->qp->inline_size)
 		wr->send_flags = IB_SEND_INLINE;
@@ -175,7 +209,7 @@ static struct ib_send_wr *ibs_tx_begin(struct ibs_tx *tx, struct ibs_header *hea
 
 static void ibs_tx_finish(struct ibs_tx *tx, bool signal)
 {
-	if (ibs_qp_commit(tx->qp, tx->posted, signal || (tx->wanted & IBS_TX_SIGNAL))) {
+	if (ibs_qp_commit(tx->qp, signal || (tx->wanted & IBS_TX_SIGNAL))) {
 		tx->signalled = tx->posted;
 		tx->wanted &= ~IBS_TX_SIGNAL;
 	}
@@ -196,14 +230,16 @@ static u32 ibs_tx_gatherable(const struct ibs_tx *tx, u32 len)
 	return min(total, len);
 }
 
+/* Moves the next @len bytes into @wr, or past the device if that is NULL. */
 static void ibs_tx_gather(struct ibs_tx *tx, struct ib_send_wr *wr, u32 len)
 {
 	while (len) {
 		struct ibs_buffer *buffer = ibs_buffer_first(&tx->unsent);
 		u32 piece = min(len, buffer->end - buffer->start);
 
-		ibs_qp_add_segment(tx->qp, wr, buffer->data + buffer->start,
-				   buffer->dma + buffer->start, piece);
+		if (wr)
+			ibs_qp_add_segment(tx->qp, wr, buffer->data + buffer->start,
+					   buffer->dma + buffer->start, piece);
 		buffer->start += piece;
 		tx->posted += piece;
 		len -= piece;
@@ -212,6 +248,18 @@ static void ibs_tx_gather(struct ibs_tx *tx, struct ib_send_wr *wr, u32 len)
 			list_move_tail(&buffer->node, &tx->in_flight);
 		}
 	}
+	tx->qp->mark.stream_end = tx->posted;
+}
+
+void ibs_tx_skip(struct ibs_tx *tx, u32 len)
+{
+	ibs_tx_gather(tx, NULL, len);
+	tx->skipped += len;
+}
+
+static u32 ibs_tx_sendable(const struct ibs_tx *tx)
+{
+	return min(tx->written, tx->fence) - tx->posted;
 }
 
 /* Whether the unsent bytes, too few to fill a message, should wait for company. */
@@ -238,7 +286,7 @@ static bool ibs_tx_send_data(struct ibs_tx *tx, bool *corked)
 {
 	u32 capacity = ibs_credit_next_size(tx->credit) - ibs_tx_header_size(tx);
 	struct ibs_header header = { .type = IBS_MSG_DATA };
-	u32 unsent = ibs_tx_unsent(tx);
+	u32 unsent = ibs_tx_sendable(tx);
 	bool signal = false;
 	u32 len;
 
@@ -267,11 +315,35 @@ static bool ibs_tx_send_data(struct ibs_tx *tx, bool *corked)
 	return true;
 }
 
+/* One data message at most, for taking turns with batches. A flush must follow. */
+bool ibs_tx_post_next(struct ibs_tx *tx)
+{
+	bool corked;
+
+	return ibs_tx_sendable(tx) && ibs_credit_allows_data(tx->credit) &&
+	       ibs_sendq_allows_payload(&tx->qp->sendq) && ibs_tx_send_data(tx, &corked);
+}
+
+/* The last request of a batch. The caller has checked that the send queue has room. */
+bool ibs_tx_send_notify(struct ibs_tx *tx, u32 value, u64 length)
+{
+	struct ibs_header header = { .type = IBS_MSG_NOTIFY, .value = value, .length = length };
+
+	if (!ibs_credit_allows_control(tx->credit))
+		return false;
+
+	ibs_tx_begin(tx, &header, 0)->wr_id |= IBS_WR_ID_BATCH;
+	ibs_tx_finish(tx, true);
+	tx->control_messages++;
+	return true;
+}
+
 static void ibs_tx_flush_data(struct ibs_tx *tx)
 {
 	bool corked = false, stalled = false;
 
-	while (ibs_tx_unsent(tx)) {
+	tx->parked_room = 0;
+	while (ibs_tx_sendable(tx)) {
 		stalled = !ibs_credit_allows_data(tx->credit);
 		if (stalled || !ibs_sendq_allows_payload(&tx->qp->sendq)) {
 			ibs_tx_park(tx, U32_MAX);
@@ -292,16 +364,26 @@ static void ibs_tx_flush_data(struct ibs_tx *tx)
 /* Picks the control message to send now, if any, and notes it as sent. */
 static bool ibs_tx_next_control(struct ibs_tx *tx, struct ibs_header *header)
 {
-	bool drained = !ibs_tx_unsent(tx);
+	bool drained = !ibs_tx_unsent(tx) && tx->fence == IBS_NO_FENCE;
 
-	if ((tx->wanted & IBS_TX_CLOSE) && (drained || tx->reset)) {
-		*header = (struct ibs_header) { .type = IBS_MSG_CLOSE, .flag = tx->reset };
+	if ((tx->wanted & IBS_TX_CLOSE) && ((drained && !tx->close_waits) || tx->reset)) {
+		*header = (struct ibs_header) {
+			.type = IBS_MSG_CLOSE,
+			.flag = tx->reset,
+			.value = tx->bytes_read,
+		};
 		tx->close_posted = true;
 	} else if ((tx->wanted & IBS_TX_FIN) && drained) {
 		*header = (struct ibs_header) { .type = IBS_MSG_FIN };
 		tx->wanted &= ~IBS_TX_FIN;
 		tx->fin_posted = true;
 		ibs_tx_want_ack(tx);
+	} else if (tx->notify_grant) {
+		*header = (struct ibs_header) {
+			.type = IBS_MSG_NOTIFY_CREDIT,
+			.value = tx->notify_grant,
+		};
+		tx->notify_grant = 0;
 	} else if (tx->wanted & IBS_TX_RECLAIM) {
 		*header = (struct ibs_header) { .type = IBS_MSG_RECLAIM };
 		tx->wanted &= ~IBS_TX_RECLAIM;
@@ -338,7 +420,8 @@ void ibs_tx_flush(struct ibs_tx *tx)
 
 	ibs_tx_flush_data(tx);
 	/* Only after SO_SNDBUF has shrunk can unsignalled bytes alone fill it. */
-	if (tx->posted - tx->signalled >= tx->options->send_limit / 2)
+	if (tx->posted - tx->signalled >= tx->options->send_limit / 2 ||
+	    (tx->signalled < tx->ack_wanted && tx->posted >= tx->ack_wanted))
 		ibs_tx_want_ack(tx);
 	ibs_tx_flush_control(tx);
 }
@@ -351,6 +434,8 @@ void ibs_tx_acked(struct ibs_tx *tx, u64 position)
 		return;
 
 	tx->acked = position;
+	/* A batch's completion covers the data before it too. */
+	tx->signalled = max(tx->signalled, position);
 	tx->progress_at = jiffies;
 	while ((buffer = ibs_buffer_first(&tx->in_flight)) && buffer->stream_end <= position) {
 		ib_dma_sync_single_for_cpu(tx->qp->device, buffer->dma, buffer->size,

@@ -19,6 +19,8 @@ enum {
 	IBS_TX_CLOSE	= BIT(4),
 };
 
+#define IBS_NO_FENCE	U64_MAX
+
 struct ibs_tx {
 	struct ibs_qp *qp;
 	struct ibs_credit *credit;
@@ -33,6 +35,9 @@ struct ibs_tx {
 
 	/* Positions in the stream: written >= posted >= signalled >= acked. */
 	u64 written, posted, signalled, acked;
+	u64 skipped;			/* posted, but never sent */
+	u64 fence;			/* bytes from here on wait for a batch */
+	u64 ack_wanted;			/* a completion is to follow this position */
 	u64 pushed;			/* nothing before this is held back */
 	u32 parked_room;		/* see ibs_tx_append() */
 	bool replying;			/* the next write is the first after a read */
@@ -47,6 +52,8 @@ struct ibs_tx {
 	bool fin_posted;
 	bool close_posted;
 	bool reset;
+	bool close_waits;		/* for batches */
+	u32 notify_grant;		/* credits for notifications, to be sent */
 	u32 bytes_read;			/* for the CLOSE message */
 
 	u64 data_messages, control_messages, credit_stalls;
@@ -61,12 +68,17 @@ void ibs_tx_destroy(struct ibs_tx *tx);
 int ibs_tx_reserve(struct ibs_tx *tx, size_t wanted, void **room);
 void ibs_tx_commit(struct ibs_tx *tx, u32 len);
 void ibs_tx_end_write(struct ibs_tx *tx, bool more);
+int ibs_tx_write(struct ibs_tx *tx, const void *data, u32 len);
+void ibs_tx_skip(struct ibs_tx *tx, u32 len);
 void ibs_tx_shutdown(struct ibs_tx *tx);
 void ibs_tx_close(struct ibs_tx *tx, u32 bytes_read);
 void ibs_tx_reset(struct ibs_tx *tx);
 
+bool ibs_tx_post_next(struct ibs_tx *tx);
+bool ibs_tx_send_notify(struct ibs_tx *tx, u32 value, u64 length);
 void ibs_tx_flush(struct ibs_tx *tx);
 void ibs_tx_acked(struct ibs_tx *tx, u64 position);
+u32 ibs_tx_space(const struct ibs_tx *tx);
 bool ibs_tx_writable(const struct ibs_tx *tx);
 bool ibs_tx_oversized(const struct ibs_tx *tx);
 void ibs_tx_trim(struct ibs_tx *tx);

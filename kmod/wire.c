@@ -40,7 +40,32 @@ __be32 ibs_header_encode(const struct ibs_header *header)
 
 u32 ibs_control_body_size(enum ibs_message_type type)
 {
-	return type == IBS_MSG_CLOSE ? sizeof(__be32) : 0;
+	switch (type) {
+	case IBS_MSG_NOTIFY:
+		return sizeof(__be32) + sizeof(__be64);
+	case IBS_MSG_CLOSE:
+	case IBS_MSG_NOTIFY_CREDIT:
+		return sizeof(__be32);
+	default:
+		return 0;
+	}
+}
+
+void ibs_control_encode(struct ibs_wire_control *wire, const struct ibs_header *header)
+{
+	wire->header = ibs_header_encode(header);
+	wire->value = cpu_to_be32(header->value);
+	wire->length = cpu_to_be64(header->length);
+}
+
+/* @body belongs to a header that ibs_header_decode() has accepted. */
+void ibs_control_decode_body(struct ibs_header *header, const void *body)
+{
+	struct ibs_wire_control wire = {};
+
+	memcpy((u8 *)&wire + IBS_HEADER_SIZE, body, ibs_control_body_size(header->type));
+	header->value = be32_to_cpu(wire.value);
+	header->length = be64_to_cpu(wire.length);
 }
 
 /* False if the type is unknown, or its flag or body length is not allowed. */
@@ -59,7 +84,9 @@ bool ibs_header_decode(struct ibs_header *header, __be32 wire, u32 body_len)
 		return body_len > 0;
 	case IBS_MSG_RECLAIM:
 	case IBS_MSG_FIN:
-		return !header->flag && !body_len;
+	case IBS_MSG_NOTIFY:
+	case IBS_MSG_NOTIFY_CREDIT:
+		return !header->flag && body_len == ibs_control_body_size(header->type);
 	case IBS_MSG_CREDIT:
 	case IBS_MSG_CLOSE:
 		return body_len == ibs_control_body_size(header->type);

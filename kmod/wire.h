@@ -14,6 +14,8 @@
 
 /* A header may travel as the immediate value of its SEND. */
 #define IBS_WIRE_F_IMMEDIATE	BIT(0)
+/* The two NOTIFY messages are understood. */
+#define IBS_WIRE_F_NOTIFY	BIT(1)
 
 #define IBS_MIN_BUFFER_SIZE	512U
 #define IBS_MAX_BUFFER_SIZE	65536U
@@ -30,6 +32,8 @@ enum ibs_message_type {
 	IBS_MSG_RECLAIM	= 2,	/* use up the credits you hold */
 	IBS_MSG_FIN	= 3,	/* no more data */
 	IBS_MSG_CLOSE	= 4,	/* the last message; flag: it is a reset */
+	IBS_MSG_NOTIFY	= 5,	/* the writes before it have landed */
+	IBS_MSG_NOTIFY_CREDIT = 6,
 };
 
 struct ibs_grant {
@@ -42,12 +46,17 @@ struct ibs_header {
 	enum ibs_message_type type;
 	bool flag;
 	struct ibs_grant grant;
+
+	/* The body of a control message. */
+	u32 value;		/* CLOSE: bytes read. NOTIFY: the program's. Else a count */
+	u64 length;		/* NOTIFY: bytes written */
 };
 
-/* A control message: the header, and the body that only some types have. */
+/* A control message: the header, and as much of the rest as its type has. */
 struct ibs_wire_control {
 	__be32 header;
-	__be32 body;
+	__be32 value;
+	__be64 length;
 };
 
 struct ibs_hello {
@@ -85,6 +94,8 @@ struct ibs_wire_reject {
 __be32 ibs_header_encode(const struct ibs_header *header);
 bool ibs_header_decode(struct ibs_header *header, __be32 wire, u32 body_len);
 u32 ibs_control_body_size(enum ibs_message_type type);
+void ibs_control_encode(struct ibs_wire_control *wire, const struct ibs_header *header);
+void ibs_control_decode_body(struct ibs_header *header, const void *body);
 
 void ibs_hello_encode(struct ibs_wire_hello *wire, const struct ibs_hello *hello);
 enum ibs_reason ibs_hello_decode(struct ibs_hello *hello, const void *data, size_t len);

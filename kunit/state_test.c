@@ -42,7 +42,7 @@ static void every_failure_has_an_errno_and_words(struct kunit *test)
 	enum ibs_reason reason;
 	struct ibs_fault fault;
 
-	for (reason = IBS_REASON_NONE + 1; reason <= IBS_REASON_NO_ADDRESS; reason++) {
+	for (reason = IBS_REASON_NONE + 1; reason <= IBS_REASON_BATCH_DEADLINE; reason++) {
 		ibs_fault_set(&fault, reason);
 		KUNIT_EXPECT_GT(test, ibs_reason_errno(reason), 0);
 		KUNIT_EXPECT_GT(test, strlen(fault.text), 10);

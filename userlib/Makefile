@@ -1,13 +1,53 @@
 # SPDX-License-Identifier: MIT
+# Leaves bin/, lib/ and include/ under BUILD, as they would be installed.
 # Needs no kernel headers but ../uapi.
 
+VERSION := 0.1.0
+SONAME := libibs.so.1
 BUILD := ../build
 CFLAGS ?= -O2 -g
-override CFLAGS += -Wall -Wextra -I../uapi
+override CFLAGS += -Wall -Wextra -D_GNU_SOURCE -pthread -Iinclude -I../uapi
+
+objects = $(patsubst %.c,$(BUILD)/userlib/%.o,$(wildcard $(1)/*.c))
+headers := $(wildcard */*.h) ../uapi/linux/ibs.h
+static := $(BUILD)/lib/libibs.a
 
 .PHONY: all
-all: $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
+all: $(BUILD)/bin/ibs $(BUILD)/lib/libibs.so $(BUILD)/lib/pkgconfig/libibs.pc \
+	$(BUILD)/include/libibs.h $(BUILD)/include/linux/ibs.h \
+	$(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
 
-$(BUILD)/examples/%: examples/%.c ../uapi/linux/ibs.h
+$(BUILD)/userlib/%.o: %.c $(headers)
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $< -o $@
+	$(CC) $(CPPFLAGS) $(CFLAGS) -fPIC -c $< -o $@
+
+$(static): $(call objects,lib)
+	@mkdir -p $(@D)
+	$(RM) $@
+	$(AR) rcs $@ $^
+
+$(BUILD)/lib/$(SONAME): $(call objects,lib) lib/libibs.map
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME),--no-undefined \
+		-Wl,--version-script,lib/libibs.map $(filter %.o,$^) -o $@
+
+$(BUILD)/lib/libibs.so: $(BUILD)/lib/$(SONAME)
+	ln -sf $(SONAME) $@
+
+$(BUILD)/lib/pkgconfig/libibs.pc: lib/libibs.pc.in Makefile
+	@mkdir -p $(@D)
+	sed 's/@VERSION@/$(VERSION)/' $< >$@
+
+$(BUILD)/include/libibs.h: include/libibs.h
+	install -D -m 644 $< $@
+
+$(BUILD)/include/linux/ibs.h: ../uapi/linux/ibs.h
+	install -D -m 644 $< $@
+
+$(BUILD)/bin/ibs: $(call objects,tool) $(static)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ -o $@
+
+$(BUILD)/examples/%: examples/%.c $(static) $(headers)
+	@mkdir -p $(@D)
+	$(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) $< $(static) -o $@

@@ -10,6 +10,7 @@
 #ifndef _UAPI_LINUX_IBS_H
 #define _UAPI_LINUX_IBS_H
 
+#include <linux/ioctl.h>
 #include <linux/types.h>
 
 #define AF_IBS			27
@@ -80,10 +81,13 @@ enum ibs_reason {
 	IBS_REASON_DEVICE_REMOVED	= 21,
 	IBS_REASON_QP_ERROR		= 22,
 	IBS_REASON_NO_ADDRESS		= 23,
+	IBS_REASON_BATCH_FAILED		= 24,
+	IBS_REASON_BATCH_DEADLINE	= 25,
 };
 
 /* What the module supports, in ibs_info.features. */
 #define IBS_FEATURE_STREAM	(1U << 0)
+#define IBS_FEATURE_RDMA	(1U << 1)	/* the ioctls below */
 
 /*
  * Grows at the end. getsockopt() fills as much as both sides know and returns
@@ -114,6 +118,206 @@ struct ibs_info {
 	__aligned_u64	posts;		/* doorbells on the send queue */
 	__aligned_u64	completion_events;
 	__aligned_u64	credit_stalls;	/* times that data began to wait for credit */
+	__aligned_u64	rdma_bytes_written;	/* by batches that succeeded */
+	__aligned_u64	rdma_bytes_read;
 };
+
+/*
+ * One-sided RDMA. docs/rdma.md has the rules and every errno.
+ *
+ * Fields named "reserved" and unknown flags must be zero. A struct grows at
+ * its end: the size in the ioctl number says how much of it the caller knows.
+ */
+
+#define IBS_MAX_DOMAIN_DEVICES	32
+#define IBS_MAX_REGIONS		(1U << 20)	/* in a domain */
+#define IBS_MAX_REGION_SIZE	(1ULL << 40)
+#define IBS_MAX_REQUESTS	(1U << 16)	/* in a batch */
+#define IBS_MAX_PIECES		(1U << 18)	/* in a batch */
+#define IBS_MAX_TRAILER		(1U << 16)
+#define IBS_DEFAULT_QUEUE_DEPTH	1024U
+#define IBS_MAX_QUEUE_DEPTH	(1U << 20)
+/* Notifications that a peer may have sent and the program not yet reaped. */
+#define IBS_NOTIFY_CREDITS	64U
+
+struct ibs_domain_create {
+	__aligned_u64	devices;	/* char [nr_devices][IBS_DEVICE_NAME_MAX] */
+	__u32		nr_devices;	/* 0: all that the socket's namespace has now */
+	__u32		flags;
+};
+
+struct ibs_domain_attach {
+	__s32		fd;
+	__u32		flags;
+};
+
+/* A region's rights. */
+#define IBS_ACCESS_SOURCE	(1U << 0)	/* our writes may take from it */
+#define IBS_ACCESS_DESTINATION	(1U << 1)	/* our reads may land in it */
+#define IBS_ACCESS_PEER_READ	(1U << 2)
+#define IBS_ACCESS_PEER_WRITE	(1U << 3)
+
+#define IBS_REGION_ON_DEMAND	(1U << 0)	/* page it in when used; do not pin it */
+#define IBS_REGION_RELAXED	(1U << 1)	/* a hint: PCIe relaxed ordering */
+
+struct ibs_region_register {
+	__aligned_u64	address;
+	__aligned_u64	length;
+	__u32		access;		/* IBS_ACCESS_* */
+	__u32		flags;		/* IBS_REGION_* */
+	__aligned_u64	region;		/* out: never 0 */
+};
+
+struct ibs_region_deregister {
+	__aligned_u64	region;
+};
+
+/* Memory at the peer. The same on every machine, so it can be sent as it is. */
+struct ibs_remote {
+	__aligned_be64	address;
+	__aligned_be64	length;
+	__be32		key;
+	__be32		reserved;
+};
+
+struct ibs_region_export {
+	__aligned_u64	region;
+	/* Empty for a socket's own device, or for a domain's only one. */
+	char		device[IBS_DEVICE_NAME_MAX];
+	struct ibs_remote remote;	/* out */
+};
+
+enum ibs_operation {
+	IBS_OP_WRITE	= 1,
+	IBS_OP_READ	= 2,
+	IBS_OP_NOTIFY	= 3,	/* in a record only: the peer's write has landed */
+};
+
+/* X(name, value, errno). Those below 64 are the verbs statuses, by the same numbers. */
+#define IBS_STATUS_LIST(X) \
+	X(SUCCESS,			0,	0) \
+	X(LOCAL_LENGTH,			1,	EMSGSIZE) \
+	X(LOCAL_QP_OPERATION,		2,	EIO) \
+	X(LOCAL_EEC_OPERATION,		3,	EIO) \
+	X(LOCAL_PROTECTION,		4,	EIO) \
+	X(FLUSHED,			5,	ECONNRESET) \
+	X(WINDOW_BIND,			6,	EIO) \
+	X(BAD_RESPONSE,			7,	EPROTO) \
+	X(LOCAL_ACCESS,			8,	EIO) \
+	X(REMOTE_INVALID_REQUEST,	9,	EREMOTEIO) \
+	X(REMOTE_ACCESS,		10,	EKEYREJECTED) \
+	X(REMOTE_OPERATION,		11,	EREMOTEIO) \
+	X(RETRIES_EXCEEDED,		12,	ETIMEDOUT) \
+	X(RNR_RETRIES_EXCEEDED,		13,	EPROTO) \
+	X(LOCAL_RDD_VIOLATION,		14,	EIO) \
+	X(REMOTE_INVALID_RD_REQUEST,	15,	EREMOTEIO) \
+	X(REMOTE_ABORT,			16,	EREMOTEIO) \
+	X(INVALID_EEC_NUMBER,		17,	EIO) \
+	X(INVALID_EEC_STATE,		18,	EIO) \
+	X(FATAL,			19,	EIO) \
+	X(RESPONSE_TIMEOUT,		20,	ETIMEDOUT) \
+	X(GENERAL,			21,	EIO) \
+	X(CANCELLED,			64,	ECANCELED) \
+	X(DEADLINE,			65,	ETIME) \
+	X(RESET,			66,	ECONNRESET)
+
+#define IBS_STATUS_ENUM(name, value, error)	IBS_STATUS_##name = (value),
+enum ibs_status { IBS_STATUS_LIST(IBS_STATUS_ENUM) };
+
+struct ibs_record {
+	__aligned_u64	id;		/* the batch's; 0 for a notification */
+	__aligned_u64	cookie;		/* the socket's */
+	__aligned_u64	bytes;		/* 0 on failure, when any part may have been done */
+	__aligned_u64	timestamp;	/* CLOCK_MONOTONIC ns, with IBS_QUEUE_TIMESTAMPS */
+	__u32		operation;	/* enum ibs_operation */
+	__u32		status;		/* enum ibs_status */
+	__u32		vendor_error;
+	__u32		immediate;	/* of a write that notifies, at both ends */
+};
+
+/* Local memory. */
+struct ibs_piece {
+	__aligned_u64	region;
+	__aligned_u64	offset;
+	__aligned_u64	length;
+};
+
+/* Moves the next @nr_pieces pieces of the batch to or from the start of @remote. */
+struct ibs_request {
+	struct ibs_remote remote;
+	__u32		nr_pieces;
+	__u32		reserved;
+};
+
+#define IBS_BATCH_ASYNC		(1U << 0)	/* return at once; complete on the queue */
+#define IBS_BATCH_UNORDERED	(1U << 1)	/* stream bytes need not wait for it */
+#define IBS_BATCH_NOTIFY	(1U << 2)	/* then put a record on the peer's queue */
+
+struct ibs_submit {
+	__aligned_u64	id;		/* the caller's own */
+	__u32		operation;	/* IBS_OP_WRITE or IBS_OP_READ */
+	__u32		flags;		/* IBS_BATCH_* */
+	__aligned_u64	requests;	/* struct ibs_request [nr_requests] */
+	__aligned_u64	pieces;		/* struct ibs_piece [nr_pieces] */
+	__u32		nr_requests;
+	__u32		nr_pieces;
+	__aligned_u64	trailer;	/* stream bytes to send when the batch is done */
+	__u32		trailer_length;
+	__u32		immediate;	/* with IBS_BATCH_NOTIFY */
+	__u32		timeout_ms;	/* 0: none. Running out resets the connection */
+	__u32		reserved;
+	/* Out, unless IBS_BATCH_ASYNC. Its operation is 0 if the batch was refused. */
+	struct ibs_record result;
+};
+
+#define IBS_QUEUE_TIMESTAMPS	(1U << 0)
+
+struct ibs_queue_create {
+	__u32		depth;		/* batches not yet reaped; 0 for the default */
+	__u32		flags;		/* IBS_QUEUE_* */
+};
+
+struct ibs_queue_attach {
+	__aligned_u64	cookie;
+	__s32		fd;
+	__u32		flags;
+};
+
+#define IBS_REAP_DONTWAIT	(1U << 0)
+
+struct ibs_reap_args {
+	__aligned_u64	records;
+	__u32		nr_records;
+	__u32		record_size;	/* sizeof(struct ibs_record) */
+	__u32		timeout_ms;	/* 0: as long as it takes */
+	__u32		flags;		/* IBS_REAP_* */
+};
+
+#define IBS_FLUSH_DONTWAIT	(1U << 0)
+
+struct ibs_flush_args {
+	__u32		timeout_ms;	/* 0: as long as it takes */
+	__u32		flags;		/* IBS_FLUSH_* */
+};
+
+#define IBS_IOC_TYPE		0xBD
+
+/* On a socket. The two that create return a descriptor, which is close-on-exec. */
+#define IBS_IOC_DOMAIN_CREATE	_IOW(IBS_IOC_TYPE, 0x01, struct ibs_domain_create)
+#define IBS_IOC_DOMAIN_ATTACH	_IOW(IBS_IOC_TYPE, 0x02, struct ibs_domain_attach)
+#define IBS_IOC_QUEUE_CREATE	_IOW(IBS_IOC_TYPE, 0x03, struct ibs_queue_create)
+#define IBS_IOC_QUEUE_ATTACH	_IOW(IBS_IOC_TYPE, 0x04, struct ibs_queue_attach)
+#define IBS_IOC_SUBMIT		_IOWR(IBS_IOC_TYPE, 0x05, struct ibs_submit)
+#define IBS_IOC_FLUSH		_IOW(IBS_IOC_TYPE, 0x06, struct ibs_flush_args)
+#define IBS_IOC_CANCEL		_IO(IBS_IOC_TYPE, 0x07)	/* returns how many batches */
+#define IBS_IOC_ABORT		_IO(IBS_IOC_TYPE, 0x08)
+
+/* On a domain, or on a socket for the domain that it uses. */
+#define IBS_IOC_REGISTER	_IOWR(IBS_IOC_TYPE, 0x20, struct ibs_region_register)
+#define IBS_IOC_DEREGISTER	_IOW(IBS_IOC_TYPE, 0x21, struct ibs_region_deregister)
+#define IBS_IOC_EXPORT		_IOWR(IBS_IOC_TYPE, 0x22, struct ibs_region_export)
+
+/* On a queue. Returns how many records. */
+#define IBS_IOC_REAP		_IOW(IBS_IOC_TYPE, 0x40, struct ibs_reap_args)
 
 #endif /* _UAPI_LINUX_IBS_H */

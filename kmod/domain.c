@@ -1,0 +1,198 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "domain.h"
+
+/* Only to tell another domain's region from none at all. The entries are not followed. */
+static DEFINE_XARRAY_ALLOC1(ibs_domain_ids);
+static u32 ibs_next_domain_id;
+
+bool ibs_domain_exists(u32 id)
+{
+	return xa_load(&ibs_domain_ids, id);
+}
+
+void ibs_pd_put(struct ibs_pd *pd)
+{
+	struct ibs_domain *domain = pd->domain;
+	struct ibs_region *region;
+	unsigned long index;
+
+	if (!refcount_dec_and_test(&pd->ref))
+		return;
+
+	mutex_lock(&domain->lock);
+	xa_for_each(&domain->regions, index, region) {
+		ibs_pin_release(&region->pins[ibs_pd_index(pd)]);
+		cond_resched();
+	}
+	mutex_unlock(&domain->lock);
+
+	if (pd->ib)
+		ib_dealloc_pd(pd->ib);
+	ibs_device_detach(&pd->user);
+}
+
+/* It gets no new users, and goes when the present ones have. */
+void ibs_pd_retire(struct ibs_pd *pd)
+{
+	if (!atomic_xchg(&pd->retired, 1))
+		ibs_pd_put(pd);
+}
+
+static void ibs_pd_evict_work(struct work_struct *work)
+{
+	ibs_pd_retire(container_of(work, struct ibs_pd, evict_work));
+}
+
+static void ibs_pd_on_evict(struct ibs_device_user *user)
+{
+	queue_work(system_unbound_wq, &container_of(user, struct ibs_pd, user)->evict_work);
+}
+
+/* The protection domain for a new queue pair on @device, or NULL. */
+struct ibs_pd *ibs_domain_get_pd(struct ibs_domain *domain, const struct ib_device *device)
+{
+	unsigned int i;
+
+	for (i = 0; i < domain->nr_pds; i++) {
+		struct ibs_pd *pd = &domain->pds[i];
+
+		if (!ibs_pd_tryget(pd))
+			continue;
+		if (pd->ib->device == device)
+			return pd;
+		ibs_pd_put(pd);
+	}
+	return NULL;
+}
+
+static void ibs_domain_free(struct kref *ref)
+{
+	struct ibs_domain *domain = container_of(ref, struct ibs_domain, ref);
+	struct ibs_region *region;
+	unsigned long index;
+	unsigned int i;
+
+	for (i = 0; i < domain->nr_pds; i++) {
+		struct ibs_pd *pd = &domain->pds[i];
+
+		/* If an eviction came first, this waits for it. No other can follow. */
+		ibs_pd_retire(pd);
+		cancel_work_sync(&pd->evict_work);
+	}
+
+	xa_for_each(&domain->regions, index, region)
+		kfree(region);
+	xa_destroy(&domain->regions);
+	xa_erase(&ibs_domain_ids, domain->id);
+	mutex_destroy(&domain->lock);
+	kvfree(domain);
+}
+
+/* May sleep. Takes NULL. */
+void ibs_domain_put(struct ibs_domain *domain)
+{
+	if (domain)
+		kref_put(&domain->ref, ibs_domain_free);
+}
+
+static struct ibs_domain *ibs_domain_alloc(unsigned int max_pds)
+{
+	struct ibs_domain *domain = kvzalloc(struct_size(domain, pds, max_pds), GFP_KERNEL_ACCOUNT);
+
+	if (!domain)
+		return NULL;
+
+	if (xa_alloc_cyclic(&ibs_domain_ids, &domain->id, domain, xa_limit_32b,
+			    &ibs_next_domain_id, GFP_KERNEL) < 0) {
+		kvfree(domain);
+		return NULL;
+	}
+	kref_init(&domain->ref);
+	mutex_init(&domain->lock);
+	xa_init_flags(&domain->regions, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
+	return domain;
+}
+
+/* The caller keeps @device alive. */
+static int ibs_domain_add_device(struct ibs_domain *domain, struct ib_device *device)
+{
+	struct ibs_pd *pd = &domain->pds[domain->nr_pds];
+	struct ib_pd *ib;
+
+	pd->domain = domain;
+	pd->user.evict = ibs_pd_on_evict;
+	INIT_WORK(&pd->evict_work, ibs_pd_evict_work);
+	strscpy(pd->device_name, dev_name(&device->dev), sizeof(pd->device_name));
+	/* The second keeps an eviction from finishing before this has. */
+	refcount_set(&pd->ref, 2);
+	if (ibs_device_attach(&pd->user, device))
+		return -ENODEV;
+	domain->nr_pds++;
+
+	ib = ib_alloc_pd(device, 0);
+	if (!IS_ERR(ib))
+		pd->ib = ib;
+	ibs_pd_put(pd);
+	return PTR_ERR_OR_ZERO(ib);
+}
+
+static struct ibs_domain *ibs_domain_finish(struct ibs_domain *domain, int err)
+{
+	if (!err)
+		return domain;
+	ibs_domain_put(domain);
+	return ERR_PTR(err);
+}
+
+/* With a protection domain of its own, a key works on one connection only. */
+struct ibs_domain *ibs_domain_create_private(struct ib_device *device)
+{
+	struct ibs_domain *domain = ibs_domain_alloc(1);
+
+	if (!domain)
+		return ERR_PTR(-ENOMEM);
+	domain->is_private = true;
+	return ibs_domain_finish(domain, ibs_domain_add_device(domain, device));
+}
+
+static bool ibs_is_named(const struct ib_device *device, const char (*names)[IBS_DEVICE_NAME_MAX],
+			 unsigned int nr_names)
+{
+	unsigned int i;
+
+	for (i = 0; i < nr_names; i++)
+		if (!strncmp(names[i], dev_name(&device->dev), IBS_DEVICE_NAME_MAX))
+			return true;
+	return false;
+}
+
+static int ibs_domain_add_devices(struct ibs_domain *domain, struct net *net,
+				  const char (*names)[IBS_DEVICE_NAME_MAX], unsigned int nr_names)
+{
+	struct ib_device *device;
+	u32 next = 0;
+	int err = 0;
+
+	while (!err && (device = ibs_device_get_next(net, &next))) {
+		if (nr_names && !ibs_is_named(device, names, nr_names))
+			err = 0;
+		else if (domain->nr_pds == IBS_MAX_DOMAIN_DEVICES)
+			err = -E2BIG;
+		else
+			err = ibs_domain_add_device(domain, device);
+		ib_device_put(device);
+	}
+	return err ?: domain->nr_pds < max(nr_names, 1U) ? -ENODEV : 0;
+}
+
+/* On the named devices of @net, or on all of them if there are no names. */
+struct ibs_domain *ibs_domain_create_shared(struct net *net,
+					    const char (*names)[IBS_DEVICE_NAME_MAX],
+					    unsigned int nr_names)
+{
+	struct ibs_domain *domain = ibs_domain_alloc(IBS_MAX_DOMAIN_DEVICES);
+
+	if (!domain)
+		return ERR_PTR(-ENOMEM);
+	return ibs_domain_finish(domain, ibs_domain_add_devices(domain, net, names, nr_names));
+}

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Arguments of the IBS_IOC_* calls, which can grow. */
+#ifndef IBS_IOCTL_ARG_H
+#define IBS_IOCTL_ARG_H
+
+#include <linux/ibs.h>
+#include <linux/jiffies.h>
+#include <linux/sched.h>
+#include <linux/uaccess.h>
+
+/* A call's number without the size of its argument. */
+#define IBS_CALL(cmd)	((cmd) & ~IOCSIZE_MASK)
+
+struct ibs_arg {
+	void __user *from;
+	size_t size;
+};
+
+static inline struct ibs_arg ibs_arg_of(unsigned int cmd, unsigned long arg)
+{
+	return (struct ibs_arg) { (void __user *)arg, _IOC_SIZE(cmd) };
+}
+
+/* -E2BIG if a newer program has set a field that this module does not know. */
+static inline int ibs_arg_copy(void *to, size_t size, struct ibs_arg arg)
+{
+	return arg.size < size ? -EINVAL : copy_struct_from_user(to, size, arg.from, arg.size);
+}
+
+static inline long ibs_arg_timeout(u32 ms)
+{
+	return ms ? min_t(unsigned long, msecs_to_jiffies(ms) + 1, MAX_JIFFY_OFFSET) :
+		    MAX_SCHEDULE_TIMEOUT;
+}
+
+#endif

@@ -1,0 +1,193 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <linux/mm.h>
+#include <linux/module.h>
+#include <linux/random.h>
+#include <linux/sched/signal.h>
+#include <linux/sched/user.h>
+
+#include "pin.h"
+
+#define IBS_ACCESS_ALL		(IBS_ACCESS_SOURCE | IBS_ACCESS_DESTINATION | \
+				 IBS_ACCESS_PEER_READ | IBS_ACCESS_PEER_WRITE)
+#define IBS_ACCESS_WRITABLE	(IBS_ACCESS_DESTINATION | IBS_ACCESS_PEER_WRITE)
+#define IBS_REGION_FLAGS	(IBS_REGION_ON_DEMAND | IBS_REGION_RELAXED)
+
+/* rxe keeps a region's pages in one kmalloc(), and warns if that is too large. */
+#define IBS_RXE_MAX_PAGES	262144
+/* A base address stays below this, far from wrapping. */
+#define IBS_BASE_BITS		56
+
+/* ib_reg_user_mr() passes no udata, and drivers such as irdma and mthca oops on that. */
+static unsigned long region_drivers =
+	BIT(RDMA_DRIVER_MLX4) | BIT(RDMA_DRIVER_MLX5) | BIT(RDMA_DRIVER_BNXT_RE) |
+	BIT(RDMA_DRIVER_CXGB4) | BIT(RDMA_DRIVER_RXE) | BIT(RDMA_DRIVER_SIW);
+module_param(region_drivers, ulong, 0644);
+MODULE_PARM_DESC(region_drivers, "Drivers that may register memory: a bit for each rdma_driver_id");
+
+bool ibs_pin_is_safe(const struct ib_device *device)
+{
+	return device->ops.reg_user_mr && device->ops.driver_id < BITS_PER_LONG &&
+	       (READ_ONCE(region_drivers) & BIT(device->ops.driver_id));
+}
+
+/* The driver would find this out too, but would log it. */
+static bool ibs_is_mapped(unsigned long start, unsigned long end, bool writable)
+{
+	vm_flags_t needed = writable ? VM_WRITE : VM_READ;
+	struct mm_struct *mm = current->mm;
+	struct vm_area_struct *vma;
+
+	mmap_read_lock(mm);
+	while (start < end && (vma = vma_lookup(mm, start)) &&
+	       (vma->vm_flags & (needed | VM_IO | VM_PFNMAP)) == needed)
+		start = vma->vm_end;
+	mmap_read_unlock(mm);
+	return start >= end;
+}
+
+/* The checks that are the same for every device. */
+int ibs_pin_check(const struct ibs_region_register *request)
+{
+	u64 end;
+
+	if (!request->length || !request->access || (request->access & ~IBS_ACCESS_ALL) ||
+	    (request->flags & ~IBS_REGION_FLAGS))
+		return -EINVAL;
+	if (check_add_overflow(request->address, request->length, &end))
+		return -EOVERFLOW;
+	if (request->length > IBS_MAX_REGION_SIZE)
+		return -EFBIG;
+	if (end > TASK_SIZE_MAX || !current->mm)
+		return -EFAULT;
+	if (request->flags & IBS_REGION_ON_DEMAND)
+		return 0;
+	return ibs_is_mapped(request->address, end, request->access & IBS_ACCESS_WRITABLE) ?
+	       0 : -EFAULT;
+}
+
+/*
+ * The RDMA core counts pinned pages for each process, and a region outlives
+ * its process if the descriptor does. So count them for the user as well.
+ */
+static int ibs_pin_charge(struct ibs_pin *pin, unsigned long pages)
+{
+	unsigned long limit = rlimit(RLIMIT_MEMLOCK) >> PAGE_SHIFT;
+	struct user_struct *user = current_user();
+	long old = atomic_long_read(&user->locked_vm);
+
+	if (ns_capable_noaudit(&init_user_ns, CAP_IPC_LOCK))
+		return 0;
+	if (atomic64_read(&current->mm->pinned_vm) + pages > limit)
+		return -EDQUOT;
+
+	do {
+		if (old + pages > limit)
+			return -EDQUOT;
+	} while (!atomic_long_try_cmpxchg(&user->locked_vm, &old, old + pages));
+
+	pin->user = get_uid(user);
+	pin->pages = pages;
+	return 0;
+}
+
+static void ibs_pin_uncharge(struct ibs_pin *pin)
+{
+	if (!pin->user)
+		return;
+	atomic_long_sub(pin->pages, &pin->user->locked_vm);
+	free_uid(pin->user);
+	pin->user = NULL;
+}
+
+static bool ibs_reads_land_as_writes(const struct ib_device *device)
+{
+	return device->node_type == RDMA_NODE_RNIC && device->ops.driver_id != RDMA_DRIVER_SIW;
+}
+
+static int ibs_verbs_access(const struct ib_device *device,
+			    const struct ibs_region_register *request)
+{
+	int access = 0;
+
+	if (request->access & IBS_ACCESS_WRITABLE)
+		access |= IB_ACCESS_LOCAL_WRITE;
+	if (request->access & IBS_ACCESS_PEER_READ)
+		access |= IB_ACCESS_REMOTE_READ;
+	if ((request->access & IBS_ACCESS_PEER_WRITE) ||
+	    ((request->access & IBS_ACCESS_DESTINATION) && ibs_reads_land_as_writes(device)))
+		access |= IB_ACCESS_REMOTE_WRITE;
+	if (request->flags & IBS_REGION_ON_DEMAND)
+		access |= IB_ACCESS_ON_DEMAND;
+	/* Of the safe drivers, only this one acts on it, and others may refuse it. */
+	if ((request->flags & IBS_REGION_RELAXED) && device->ops.driver_id == RDMA_DRIVER_MLX5)
+		access |= IB_ACCESS_RELAXED_ORDERING;
+	return access;
+}
+
+/*
+ * Drivers reuse keys, so a random base is what keeps an old remote buffer from
+ * reaching a new region. It agrees with the user's address in the offset
+ * within a page, or within a huge page if the region could use those.
+ */
+static u64 ibs_choose_base(const struct ib_device *device,
+			   const struct ibs_region_register *request)
+{
+	u64 kept = request->length >= PMD_SIZE ? PMD_SIZE - 1 : PAGE_SIZE - 1;
+
+	/* siw ignores the base that it is given. */
+	if (device->ops.driver_id == RDMA_DRIVER_SIW)
+		return request->address;
+	return (get_random_u64() & GENMASK_ULL(IBS_BASE_BITS - 1, 0) & ~kept) |
+	       (request->address & kept);
+}
+
+static bool ibs_pages_on_demand(const struct ib_device *device)
+{
+	return device->attrs.kernel_cap_flags & IBK_ON_DEMAND_PAGING;
+}
+
+/* Pins from the current task. @request has passed ibs_pin_check(). */
+int ibs_pin_create(struct ibs_pin *pin, struct ib_pd *pd,
+		   const struct ibs_region_register *request)
+{
+	unsigned long pages = DIV_ROUND_UP_ULL(offset_in_page(request->address) + request->length,
+					       PAGE_SIZE);
+	bool on_demand = request->flags & IBS_REGION_ON_DEMAND;
+	struct ib_device *device = pd->device;
+	struct ib_mr *mr;
+	int err;
+
+	if (on_demand && !ibs_pages_on_demand(device))
+		return -EOPNOTSUPP;
+	if (request->length > device->attrs.max_mr_size ||
+	    (device->ops.driver_id == RDMA_DRIVER_RXE && pages > IBS_RXE_MAX_PAGES))
+		return -EFBIG;
+
+	err = on_demand ? 0 : ibs_pin_charge(pin, pages);
+	if (err)
+		return err;
+
+	pin->base = ibs_choose_base(device, request);
+	mr = ib_reg_user_mr(pd, request->address, request->length, pin->base,
+			    ibs_verbs_access(device, request));
+	if (IS_ERR(mr)) {
+		ibs_pin_uncharge(pin);
+		return PTR_ERR(mr);
+	}
+
+	pin->mr = mr;
+	pin->lkey = mr->lkey;
+	pin->rkey = mr->rkey;
+	pin->usable = true;
+	return 0;
+}
+
+/* When this returns, no peer can reach the memory through this pin. */
+void ibs_pin_release(struct ibs_pin *pin)
+{
+	if (!pin->mr)
+		return;
+	WARN_ON_ONCE(ib_dereg_mr(pin->mr));
+	pin->mr = NULL;
+	ibs_pin_uncharge(pin);
+}

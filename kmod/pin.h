@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* User memory registered with one device, and the charge for pinning it. */
+#ifndef IBS_PIN_H
+#define IBS_PIN_H
+
+#include <linux/ibs.h>
+#include <rdma/ib_verbs.h>
+
+struct ibs_pin {
+	struct ib_mr *mr;		/* NULL once released */
+	struct user_struct *user;	/* who is charged, if anybody */
+	unsigned long pages;
+
+	/* Constant, so a batch reads them without a lock. */
+	bool usable;
+	u64 base;			/* the device's address of the first byte */
+	u32 lkey, rkey;
+};
+
+bool ibs_pin_is_safe(const struct ib_device *device);
+int ibs_pin_check(const struct ibs_region_register *request);
+int ibs_pin_create(struct ibs_pin *pin, struct ib_pd *pd,
+		   const struct ibs_region_register *request);
+void ibs_pin_release(struct ibs_pin *pin);
+
+#endif

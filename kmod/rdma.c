@@ -1,0 +1,306 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Batches are posted in order, and the last request of each is signalled.
+ *
+ * A queue pair executes a SEND after the WRITEs before it, so stream bytes need
+ * only wait until an earlier write is posted. A read's trailer waits until the
+ * read completes, since the peer may take it as leave to reuse its buffer.
+ */
+#include "rdma.h"
+
+/*
+ * A credit or keepalive waits behind all that is posted, so that is kept to
+ * eight times what 200 Gb/s carries in 20 us.
+ */
+#define IBS_RDMA_IN_FLIGHT	SZ_4M
+#define IBS_RDMA_REQUEST_SIZE	SZ_1M
+
+static struct ibs_batch *ibs_first_batch(struct list_head *list)
+{
+	return list_first_entry_or_null(list, struct ibs_batch, entry.node);
+}
+
+static struct ibs_batch *ibs_oldest_batch(struct ibs_rdma *rdma)
+{
+	return ibs_first_batch(&rdma->in_flight) ?: ibs_first_batch(&rdma->waiting);
+}
+
+void ibs_rdma_init(struct ibs_rdma *rdma, struct ibs_qp *qp, struct ibs_tx *tx)
+{
+	rdma->qp = qp;
+	rdma->tx = tx;
+	rdma->notify_credits = IBS_NOTIFY_CREDITS;
+	INIT_LIST_HEAD(&rdma->in_flight);
+	INIT_LIST_HEAD(&rdma->waiting);
+	INIT_LIST_HEAD(&rdma->fences);
+}
+
+void ibs_rdma_start(struct ibs_rdma *rdma, u32 max_message)
+{
+	const struct ibs_qp *qp = rdma->qp;
+
+	rdma->write_limits.segments = qp->max_segments;
+	rdma->write_limits.bytes = min_t(u32, max_message, IBS_RDMA_REQUEST_SIZE);
+	rdma->read_limits.segments = clamp_t(u32, qp->device->attrs.max_sge_rd, 1,
+					     qp->max_segments);
+	rdma->read_limits.bytes = rdma->write_limits.bytes;
+}
+
+static void ibs_rdma_complete(struct ibs_rdma *rdma, struct ibs_batch *batch,
+			      enum ibs_status status)
+{
+	u64 *total = ibs_batch_is_read(batch) ? &rdma->bytes_read : &rdma->bytes_written;
+
+	list_del(&batch->entry.node);
+	batch->entry.record.status = status;
+	if (status == IBS_STATUS_SUCCESS)
+		*total += batch->bytes;
+	ibs_batch_complete(batch);
+}
+
+static void ibs_rdma_drop_fence(struct ibs_batch *batch)
+{
+	list_del_init(&batch->fence_node);
+	ibs_batch_put(batch);
+}
+
+/* The queue pair is gone. Whatever is left fails, with the status it was blamed with if any. */
+void ibs_rdma_stop(struct ibs_rdma *rdma)
+{
+	struct ibs_batch *batch, *next;
+
+	list_for_each_entry_safe(batch, next, &rdma->fences, fence_node)
+		ibs_rdma_drop_fence(batch);
+	while ((batch = ibs_oldest_batch(rdma))) {
+		ibs_rdma_complete(rdma, batch, batch->entry.record.status ?: IBS_STATUS_RESET);
+		cond_resched();
+	}
+}
+
+static void ibs_rdma_note_deadline(struct ibs_rdma *rdma, const struct ibs_batch *batch)
+{
+	if (batch->has_deadline &&
+	    (!rdma->has_deadline || time_before(batch->deadline, rdma->deadline))) {
+		rdma->has_deadline = true;
+		rdma->deadline = batch->deadline;
+	}
+}
+
+static bool ibs_batch_is_posted(const struct ibs_batch *batch)
+{
+	return ibs_split_done(&batch->split) && !(batch->flags & IBS_BATCH_NOTIFY);
+}
+
+static bool ibs_batch_orders_stream(const struct ibs_batch *batch)
+{
+	if (ibs_batch_is_read(batch))
+		return batch->trailer_length;
+	return !(batch->flags & IBS_BATCH_UNORDERED);
+}
+
+/* On success the batch will complete exactly once. On failure nothing has changed. */
+int ibs_rdma_accept(struct ibs_rdma *rdma, struct ibs_batch *batch)
+{
+	struct ibs_tx *tx = rdma->tx;
+	int err;
+
+	batch->fence = tx->written;
+	if (batch->trailer_length) {
+		err = ibs_tx_write(tx, batch->trailer, batch->trailer_length);
+		if (err)
+			return err;
+	}
+
+	kref_get(&batch->ref);
+	batch->serial = rdma->next_serial++;
+	list_add_tail(&batch->entry.node, &rdma->waiting);
+	if (ibs_batch_is_posted(batch)) {
+		ibs_rdma_complete(rdma, batch, IBS_STATUS_SUCCESS);
+		return 0;
+	}
+
+	ibs_rdma_note_deadline(rdma, batch);
+	if (ibs_batch_orders_stream(batch)) {
+		kref_get(&batch->ref);
+		list_add_tail(&batch->fence_node, &rdma->fences);
+		tx->fence = min(tx->fence, batch->fence);
+	}
+	return 0;
+}
+
+static bool ibs_rdma_post_data(struct ibs_rdma *rdma, struct ibs_batch *batch)
+{
+	bool is_read = ibs_batch_is_read(batch);
+	struct ib_rdma_wr *wr;
+	bool signal;
+
+	if (rdma->posted - rdma->done >= IBS_RDMA_IN_FLIGHT)
+		return false;
+
+	wr = container_of(ibs_qp_begin(rdma->qp), struct ib_rdma_wr, wr);
+	wr->wr.wr_id |= IBS_WR_ID_BATCH;
+	wr->wr.opcode = is_read ? IB_WR_RDMA_READ : IB_WR_RDMA_WRITE;
+	rdma->posted += ibs_split_next(&batch->split,
+				       is_read ? &rdma->read_limits : &rdma->write_limits, wr);
+
+	signal = ibs_batch_is_posted(batch) ||
+		 rdma->posted - rdma->signalled >= IBS_RDMA_IN_FLIGHT / 4;
+	rdma->qp->mark.rdma_end = rdma->posted;
+	if (ibs_qp_commit(rdma->qp, signal))
+		rdma->signalled = rdma->posted;
+	return true;
+}
+
+static bool ibs_rdma_post_notify(struct ibs_rdma *rdma, struct ibs_batch *batch)
+{
+	if (!rdma->notify_credits ||
+	    !ibs_tx_send_notify(rdma->tx, batch->entry.record.immediate, batch->bytes))
+		return false;
+
+	rdma->notify_credits--;
+	batch->flags &= ~IBS_BATCH_NOTIFY;
+	return true;
+}
+
+/* Adds one request to the queue pair's chain, if one may go. */
+static bool ibs_rdma_post_next(struct ibs_rdma *rdma)
+{
+	struct ibs_batch *batch = ibs_first_batch(&rdma->waiting);
+
+	if (!batch || !ibs_sendq_allows_payload(&rdma->qp->sendq))
+		return false;
+	if (ibs_split_done(&batch->split) ? !ibs_rdma_post_notify(rdma, batch) :
+					    !ibs_rdma_post_data(rdma, batch))
+		return false;
+
+	batch->started = true;
+	if (ibs_batch_is_posted(batch)) {
+		batch->last_request = rdma->qp->sendq.next - 1;
+		list_move_tail(&batch->entry.node, &rdma->in_flight);
+	}
+	return true;
+}
+
+/* A cancelled batch's trailer must not reach the peer, so it is skipped when its turn comes. */
+static bool ibs_rdma_pass_fence(struct ibs_rdma *rdma, const struct ibs_batch *batch)
+{
+	if (!batch->completed)
+		return !ibs_batch_is_read(batch) && ibs_batch_is_posted(batch);
+	if (batch->entry.record.status == IBS_STATUS_SUCCESS || !batch->trailer_length)
+		return true;
+	if (rdma->tx->posted != batch->fence)
+		return false;
+	ibs_tx_skip(rdma->tx, batch->trailer_length);
+	return true;
+}
+
+/* Lets the stream on as far as it may go. True if that is further than before. */
+static bool ibs_rdma_lift_fences(struct ibs_rdma *rdma)
+{
+	struct ibs_batch *batch;
+	bool lifted = false;
+
+	while ((batch = list_first_entry_or_null(&rdma->fences, struct ibs_batch, fence_node)) &&
+	       ibs_rdma_pass_fence(rdma, batch)) {
+		ibs_rdma_drop_fence(batch);
+		lifted = true;
+	}
+	rdma->tx->fence = batch ? batch->fence : IBS_NO_FENCE;
+	return lifted;
+}
+
+/* Batches and the stream take turns, so neither starves the other of the send queue. */
+void ibs_rdma_flush(struct ibs_rdma *rdma)
+{
+	bool moved;
+
+	do {
+		moved = ibs_rdma_post_next(rdma);
+		moved |= ibs_rdma_lift_fences(rdma);
+		moved |= ibs_tx_post_next(rdma->tx);
+	} while (moved);
+}
+
+/* False if the peer returns more than it was sent. */
+bool ibs_rdma_add_notify_credits(struct ibs_rdma *rdma, u32 count)
+{
+	if (count > IBS_NOTIFY_CREDITS - rdma->notify_credits)
+		return false;
+	rdma->notify_credits += count;
+	return true;
+}
+
+/* The send queue has retired some requests, and with them RDMA bytes up to @done. */
+void ibs_rdma_retired(struct ibs_rdma *rdma, u64 done)
+{
+	struct ibs_batch *batch;
+
+	if (done != rdma->done)
+		rdma->tx->progress_at = jiffies;
+	rdma->done = done;
+	while ((batch = ibs_first_batch(&rdma->in_flight)) &&
+	       ibs_sendq_is_retired(&rdma->qp->sendq, batch->last_request))
+		ibs_rdma_complete(rdma, batch, IBS_STATUS_SUCCESS);
+}
+
+/* Requests complete in order, so a failed one belongs to the oldest batch. */
+void ibs_rdma_blame(struct ibs_rdma *rdma, const struct ib_wc *wc)
+{
+	struct ibs_batch *batch = ibs_oldest_batch(rdma);
+
+	if (!batch || !(wc->wr_id & IBS_WR_ID_BATCH) || wc->status == IB_WC_WR_FLUSH_ERR)
+		return;
+	batch->entry.record.status = min_t(u32, wc->status, IBS_STATUS_GENERAL);
+	batch->entry.record.vendor_error = wc->vendor_err;
+}
+
+/* Completes the batches of which nothing is posted, and returns how many. */
+unsigned int ibs_rdma_cancel(struct ibs_rdma *rdma)
+{
+	struct ibs_batch *batch, *next;
+	unsigned int count = 0;
+
+	list_for_each_entry_safe(batch, next, &rdma->waiting, entry.node) {
+		if (batch->started)
+			continue;
+		ibs_rdma_complete(rdma, batch, IBS_STATUS_CANCELLED);
+		count++;
+	}
+	return count;
+}
+
+static bool ibs_rdma_scan_deadlines(struct ibs_rdma *rdma, struct list_head *list)
+{
+	struct ibs_batch *batch;
+	bool overdue = false;
+
+	list_for_each_entry(batch, list, entry.node) {
+		if (batch->has_deadline && time_is_before_eq_jiffies(batch->deadline)) {
+			batch->entry.record.status = IBS_STATUS_DEADLINE;
+			overdue = true;
+		}
+		ibs_rdma_note_deadline(rdma, batch);
+	}
+	return overdue;
+}
+
+/* True if a batch has passed its deadline. The caller must then fail the connection. */
+bool ibs_rdma_overdue(struct ibs_rdma *rdma)
+{
+	bool overdue;
+
+	if (!rdma->has_deadline || time_is_after_jiffies(rdma->deadline))
+		return false;
+
+	rdma->has_deadline = false;
+	overdue = ibs_rdma_scan_deadlines(rdma, &rdma->in_flight);
+	return ibs_rdma_scan_deadlines(rdma, &rdma->waiting) || overdue;
+}
+
+/* Whether every batch that was accepted before the one numbered @serial has completed. */
+bool ibs_rdma_done_before(struct ibs_rdma *rdma, u64 serial)
+{
+	struct ibs_batch *batch = ibs_oldest_batch(rdma);
+
+	return !batch || batch->serial >= serial;
+}

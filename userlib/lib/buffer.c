@@ -1,0 +1,172 @@
+// SPDX-License-Identifier: MIT
+#include <endian.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "private.h"
+
+struct registration {
+	struct ibs_memory memory;
+	int owner;
+	struct stat owner_identity;
+	size_t mapped;		/* bytes to unmap, if the memory is ours */
+};
+
+/* Once the program has closed the owner, its number may be any other file's. */
+static bool owner_is_open(const struct registration *registration)
+{
+	struct stat now;
+
+	return !fstat(registration->owner, &now) &&
+	       now.st_dev == registration->owner_identity.st_dev &&
+	       now.st_ino == registration->owner_identity.st_ino;
+}
+
+static int release_registration(struct ibs_memory *memory)
+{
+	struct registration *registration = (struct registration *)memory;
+	struct ibs_region_deregister request = { .region = memory->region };
+
+	if (owner_is_open(registration) &&
+	    call(registration->owner, IBS_IOC_DEREGISTER, &request) == -EBUSY)
+		return -EBUSY;
+
+	if (registration->mapped)
+		munmap(memory->region_start, registration->mapped);
+	free(registration);
+	return 0;
+}
+
+int ibs_buffer_register(struct ibs_buffer *buffer, int owner, void *data, size_t length,
+			unsigned int access, unsigned int flags)
+{
+	struct ibs_region_register request = {
+		.address = (uintptr_t)data, .length = length, .access = access, .flags = flags,
+	};
+	struct registration *registration = calloc(1, sizeof(*registration));
+	int err;
+
+	*buffer = (struct ibs_buffer) {};
+	if (!registration)
+		return -ENOMEM;
+
+	err = fstat(owner, &registration->owner_identity) ? -errno :
+	      call(owner, IBS_IOC_REGISTER, &request);
+	if (err) {
+		free(registration);
+		return err;
+	}
+
+	atomic_init(&registration->memory.views, 1);
+	registration->memory.region = request.region;
+	registration->memory.region_start = data;
+	registration->memory.release = release_registration;
+	registration->owner = owner;
+	*buffer = (struct ibs_buffer) { data, length, &registration->memory };
+	return 0;
+}
+
+/* Whole pages of its own: if it is unmapped while a device has it, no other data is hit. */
+int ibs_buffer_alloc(struct ibs_buffer *buffer, int owner, size_t length, unsigned int access)
+{
+	void *data = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	int err;
+
+	*buffer = (struct ibs_buffer) {};
+	if (data == MAP_FAILED)
+		return -errno;
+
+	err = ibs_buffer_register(buffer, owner, data, length, access, 0);
+	if (err)
+		munmap(data, length);
+	else
+		((struct registration *)buffer->memory)->mapped = length;
+	return err;
+}
+
+int ibs_buffer_release(struct ibs_buffer *buffer)
+{
+	struct ibs_memory *memory = buffer->memory;
+
+	if (memory && atomic_fetch_sub(&memory->views, 1) == 1) {
+		int err = memory->release(memory);
+
+		if (err) {
+			atomic_store(&memory->views, 1);
+			return err;
+		}
+	}
+	*buffer = (struct ibs_buffer) {};
+	return 0;
+}
+
+int ibs_buffer_subrange(struct ibs_buffer *part, const struct ibs_buffer *whole, size_t offset,
+			size_t length)
+{
+	if (!fits(offset, length, whole->length))
+		return -ERANGE;
+
+	/* Narrowing a view in place makes no new one. */
+	if (whole->memory && part != whole)
+		atomic_fetch_add(&whole->memory->views, 1);
+	*part = (struct ibs_buffer) { (char *)whole->data + offset, length, whole->memory };
+	return 0;
+}
+
+int ibs_buffer_first(struct ibs_buffer *part, const struct ibs_buffer *whole, size_t length)
+{
+	return ibs_buffer_subrange(part, whole, 0, length);
+}
+
+int ibs_buffer_last(struct ibs_buffer *part, const struct ibs_buffer *whole, size_t length)
+{
+	return ibs_buffer_subrange(part, whole, whole->length - length, length);
+}
+
+int ibs_buffer_advance(struct ibs_buffer *buffer, size_t length)
+{
+	return ibs_buffer_subrange(buffer, buffer, length, buffer->length - length);
+}
+
+int ibs_buffer_take(struct ibs_buffer *part, struct ibs_buffer *whole, size_t length)
+{
+	if (part == whole)
+		return -EINVAL;
+	return ibs_buffer_first(part, whole, length) ?: ibs_buffer_advance(whole, length);
+}
+
+int ibs_buffer_export(struct ibs_remote *remote, const struct ibs_buffer *buffer, int sock)
+{
+	struct ibs_region_export request = {};
+
+	if (!buffer->memory)
+		return -ENOENT;
+
+	request.region = buffer->memory->region;
+	return call(sock, IBS_IOC_EXPORT, &request) ?:
+	       ibs_remote_subrange(remote, &request.remote, offset_in_region(buffer),
+				   buffer->length);
+}
+
+uint64_t ibs_remote_length(const struct ibs_remote *remote)
+{
+	return be64toh(remote->length);
+}
+
+int ibs_remote_subrange(struct ibs_remote *part, const struct ibs_remote *whole, uint64_t offset,
+			uint64_t length)
+{
+	uint64_t address = be64toh(whole->address);
+
+	/* @whole came from the peer. */
+	if (!fits(address, ibs_remote_length(whole), UINT64_MAX))
+		return -EOVERFLOW;
+	if (!fits(offset, length, ibs_remote_length(whole)))
+		return -ERANGE;
+
+	*part = *whole;
+	part->address = htobe64(address + offset);
+	part->length = htobe64(length);
+	return 0;
+}

@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: MIT
+#include <string.h>
+#include <sys/socket.h>
+
+#include "private.h"
+
+#define STATUS(name, value, error)	{ (value), (error), #name },
+
+static const struct status {
+	uint32_t value;
+	int error;
+	const char *name;
+} statuses[] = { IBS_STATUS_LIST(STATUS) }, unknown_status = { 0, EIO, "unknown" };
+
+static const struct status *find_status(uint32_t value)
+{
+	for (size_t i = 0; i < sizeof(statuses) / sizeof(*statuses); i++)
+		if (statuses[i].value == value)
+			return &statuses[i];
+	return &unknown_status;
+}
+
+const char *ibs_status_name(uint32_t status)
+{
+	return find_status(status)->name;
+}
+
+int ibs_status_errno(uint32_t status)
+{
+	return find_status(status)->error;
+}
+
+const char *ibs_operation_name(uint32_t operation)
+{
+	switch (operation) {
+	case IBS_OP_WRITE:
+		return "WRITE";
+	case IBS_OP_READ:
+		return "READ";
+	case IBS_OP_NOTIFY:
+		return "NOTIFY";
+	default:
+		return "unknown";
+	}
+}
+
+static const char *const meanings[] = {
+	[EACCES]	= "The region's rights do not allow that",
+	[EAFNOSUPPORT]	= "The ibs module is not loaded",
+	[EAGAIN]	= "The completion queue is full",
+	[EBADFD]	= "The descriptor is not a domain or queue",
+	[EBUSY]		= "A batch still uses the region",
+	[EDESTADDRREQ]	= "The socket has no completion queue",
+	[EDQUOT]	= "Pinning that would pass the locked-memory limit (ulimit -l)",
+	[EFBIG]		= "The region is larger than the device allows",
+	[EKEYREJECTED]	= "The peer refused the remote buffer",
+	[EMSGSIZE]	= "The request is longer than its remote buffer",
+	[ENOBUFS]	= "The send buffer has no room for the trailer",
+	[ENOENT]	= "No such region",
+	[ENOTUNIQ]	= "The domain has several devices; name one",
+	[ERANGE]	= "The range is outside its buffer or region",
+	[ETIME]		= "The deadline passed",
+	[EXDEV]		= "The region belongs to another domain",
+};
+
+const char *ibs_strerror(int error)
+{
+	unsigned int number = error < 0 ? -(unsigned int)error : (unsigned int)error;
+
+	if (number < sizeof(meanings) / sizeof(*meanings) && meanings[number])
+		return meanings[number];
+	return strerrordesc_np(number) ?: "unknown";
+}
+
+const char *ibs_reason_text(int sock, char text[IBS_REASON_MAX])
+{
+	socklen_t len = IBS_REASON_MAX;
+
+	if (getsockopt(sock, SOL_IBS, IBS_REASON, text, &len))
+		text[0] = '\0';
+	return text;
+}

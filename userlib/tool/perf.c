@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: MIT
+/* The command line of ibs perf. */
+#include <ctype.h>
+#include <err.h>
+#include <errno.h>
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "perf.h"
+
+const char *const perf_test_names[PERF_TESTS] = {
+	"pingpong", "stream", "write", "read", "connect", "register",
+};
+
+static const uint64_t default_sizes[PERF_TESTS] = { 64, 65536, 65536, 65536, 1, 1 << 20 };
+
+static const char usage[] =
+	"Usage: ibs perf server [--port PORT]\n"
+	"       ibs perf client HOST [OPTION...]\n"
+	"\n"
+	"The server serves one client after another until it is stopped.\n"
+	"\n"
+	"  --test TEST      pingpong (the default), stream, write, read, connect or register\n"
+	"  --size BYTES     of a message, request or region; K, M and G are powers of 1024\n"
+	"  --batch N        requests in a batch, or other operations timed as one (1)\n"
+	"  --time SECONDS   how long to run (5)\n"
+	"  --verify         check every byte\n"
+	"  --json           print one JSON object\n"
+	"  --port PORT      (18527)\n";
+
+static uint64_t parse_count(const char *option, const char *text, uint64_t max)
+{
+	static const char units[] = "KMG";
+	const char *unit;
+	uint64_t value;
+	int shift = 0;
+	char *end;
+
+	errno = 0;
+	value = strtoull(text, &end, 10);
+	unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+	if (unit) {
+		shift = 10 * (unit - units + 1);
+		end += strcmp(end + 1, "iB") ? 1 : 3;
+	}
+	if (!isdigit((unsigned char)*text) || errno || *end || !value || value > max >> shift)
+		errx(EXIT_USAGE, "%s takes a number from 1 to %llu, not '%s'", option,
+		     (unsigned long long)max, text);
+	return value << shift;
+}
+
+static double parse_seconds(const char *text)
+{
+	char *end;
+	double seconds = strtod(text, &end);
+
+	if (*end || !(seconds > 0 && seconds <= 1e6))
+		errx(EXIT_USAGE, "--time takes seconds, above 0 and up to 1000000, not '%s'", text);
+	return seconds;
+}
+
+static enum perf_test parse_test(const char *text)
+{
+	for (int test = 0; test < PERF_TESTS; test++)
+		if (!strcmp(text, perf_test_names[test]))
+			return test;
+	errx(EXIT_USAGE, "no test is called '%s'; see 'ibs perf --help'", text);
+}
+
+/* Returns whether any option was for a client alone. */
+static bool parse_options(struct perf_options *options, int argc, char **argv)
+{
+	static const struct option known[] = {
+		{ "test", required_argument, NULL, 'T' },
+		{ "size", required_argument, NULL, 's' },
+		{ "batch", required_argument, NULL, 'b' },
+		{ "time", required_argument, NULL, 't' },
+		{ "port", required_argument, NULL, 'p' },
+		{ "verify", no_argument, NULL, 'v' },
+		{ "json", no_argument, NULL, 'j' },
+		{ "help", no_argument, NULL, 'h' },
+		{}
+	};
+	static char port[8];
+	bool for_client = false;
+	int option;
+
+	while ((option = getopt_long(argc, argv, "h", known, NULL)) != -1) {
+		for_client |= option != 'p';
+		switch (option) {
+		case 'T':
+			options->test = parse_test(optarg);
+			break;
+		case 's':
+			options->size = parse_count("--size", optarg, PERF_MAX_BYTES);
+			break;
+		case 'b':
+			options->batch = parse_count("--batch", optarg, IBS_MAX_REQUESTS);
+			break;
+		case 't':
+			options->seconds = parse_seconds(optarg);
+			break;
+		case 'p':
+			snprintf(port, sizeof(port), "%u",
+				 (uint16_t)parse_count("--port", optarg, UINT16_MAX));
+			options->port = port;
+			break;
+		case 'v':
+			options->verify = true;
+			break;
+		case 'j':
+			options->json = true;
+			break;
+		case 'h':
+			exit(fputs(usage, stdout) < 0);
+		default:
+			errx(EXIT_USAGE, "see 'ibs perf --help'");
+		}
+	}
+	return for_client;
+}
+
+int perf_main(int argc, char **argv)
+{
+	struct perf_options options = { .port = "18527", .batch = 1, .seconds = 5 };
+	bool for_client = parse_options(&options, argc, argv);
+
+	argc -= optind;
+	argv += optind;
+	if (argc == 1 && !strcmp(argv[0], "server") && !for_client)
+		return perf_server(&options);
+	if (argc != 2 || strcmp(argv[0], "client")) {
+		fputs(usage, stderr);
+		return EXIT_USAGE;
+	}
+
+	options.host = argv[1];
+	options.size = options.size ?: default_sizes[options.test];
+	if (options.size * options.batch > PERF_MAX_BYTES)
+		errx(EXIT_USAGE, "--size times --batch may be 1 GiB at most");
+	return perf_client(&options);
+}

@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * ibs perf. The client sends a plan, and the server a reply. The test runs
+ * until the client shuts its side down, and the server sends a last reply.
+ */
+#ifndef PERF_H
+#define PERF_H
+
+#include <libibs.h>
+#include <stdbool.h>
+#include <sys/socket.h>
+
+#define EXIT_USAGE		2
+
+#define PERF_MAGIC		0x49425031	/* "IBP1" */
+#define PERF_MAX_BYTES		(1ULL << 30)	/* size times batch */
+/* How long either end waits for a silent other. */
+#define PERF_PATIENCE_S		30
+
+enum perf_test {
+	PERF_PINGPONG, PERF_STREAM, PERF_WRITE, PERF_READ, PERF_CONNECT, PERF_REGISTER, PERF_TESTS
+};
+
+/* Both are big-endian. */
+struct perf_plan {
+	__be32 magic;
+	__be32 test;
+	__be64 size;
+	__be32 batch;
+	__be32 verify;
+};
+
+struct perf_reply {
+	__be64 bytes;			/* in the last one: stream bytes that arrived */
+	struct ibs_remote remote;
+	char error[160];		/* empty if all is well */
+};
+
+struct perf_options {
+	const char *host;
+	const char *port;
+	enum perf_test test;
+	uint64_t size;
+	uint64_t batch;
+	double seconds;
+	bool verify;
+	bool json;
+};
+
+/* Nanoseconds, in buckets that are at most 1/64 of their value wide. */
+struct histogram {
+	uint64_t count, max;
+	uint64_t buckets[59 * 64];
+};
+
+extern const char *const perf_test_names[PERF_TESTS];
+
+int perf_main(int argc, char **argv);
+int perf_server(const struct perf_options *options);
+int perf_client(const struct perf_options *options);
+
+uint64_t now_ns(void);
+int send_all(int fd, const void *data, size_t len);
+int recv_all(int fd, void *data, size_t len);
+void set_patience(int fd);
+const char *explain(int fd, int error);
+void fill_pattern(void *data, size_t len, uint64_t position);
+bool has_pattern(const void *data, size_t len, uint64_t position);
+
+void histogram_add(struct histogram *histogram, uint64_t value);
+uint64_t histogram_percentile(const struct histogram *histogram, double percent);
+
+#endif

@@ -1,0 +1,368 @@
+// SPDX-License-Identifier: MIT
+#include <ctype.h>
+#include <endian.h>
+#include <err.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <netdb.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "perf.h"
+
+#define NS_PER_S	1000000000ULL
+
+struct client {
+	const struct perf_options *options;
+	struct addrinfo *server;	/* once one has answered, that one */
+	int fd;
+	size_t size, total;		/* of one operation, and of a batch */
+	char *out, *in;
+	struct ibs_buffer region;
+	struct ibs_remote remote;
+	struct ibs_batch *batch;
+
+	uint64_t operations;
+	uint64_t elapsed_ns;
+	struct histogram latency;
+};
+
+static uint64_t position(const struct client *client)
+{
+	return client->operations * client->size;
+}
+
+static void check(const struct client *client, int err)
+{
+	if (err)
+		errx(1, "%s: %s", client->options->host, explain(client->fd, err));
+}
+
+static struct perf_reply read_reply(struct client *client)
+{
+	struct perf_reply reply;
+
+	check(client, recv_all(client->fd, &reply, sizeof(reply)));
+	if (!reply.error[0])
+		return reply;
+
+	/* It is the peer's text, on its way to a terminal. */
+	reply.error[sizeof(reply.error) - 1] = '\0';
+	for (char *c = reply.error; *c; c++)
+		if (!isprint((unsigned char)*c))
+			*c = '?';
+	errx(1, "the server says: %s", reply.error);
+}
+
+static void dial(struct client *client)
+{
+	for (;;) {
+		int error;
+
+		client->fd = socket(AF_IBS, SOCK_STREAM | SOCK_CLOEXEC, 0);
+		if (client->fd < 0)
+			check(client, -errno);
+		if (!connect(client->fd, client->server->ai_addr, client->server->ai_addrlen))
+			return;
+
+		error = errno;
+		client->server = client->server->ai_next;
+		if (!client->server)
+			check(client, -error);
+		close(client->fd);
+	}
+}
+
+static void open_session(struct client *client)
+{
+	const struct perf_options *options = client->options;
+	struct perf_plan plan = {
+		.magic = htobe32(PERF_MAGIC),
+		.test = htobe32(options->test),
+		.size = htobe64(options->size),
+		.batch = htobe32(options->batch),
+		.verify = htobe32(options->verify),
+	};
+
+	dial(client);
+	check(client, send_all(client->fd, &plan, sizeof(plan)));
+	if (!client->operations && !poll(&(struct pollfd) { client->fd, POLLIN, 0 }, 1, 2000))
+		warnx("waiting for the server, which may be serving another client");
+	client->remote = read_reply(client).remote;
+	set_patience(client->fd);
+}
+
+static int send_message(struct client *client)
+{
+	if (client->options->verify)
+		fill_pattern(client->out, client->size, position(client));
+	return send_all(client->fd, client->out, client->size);
+}
+
+static int round_trip(struct client *client)
+{
+	int err = send_message(client) ?: recv_all(client->fd, client->in, client->size);
+
+	if (!err && client->options->verify && memcmp(client->in, client->out, client->size))
+		return -EILSEQ;
+	return err;
+}
+
+static int reconnect(struct client *client)
+{
+	int err;
+
+	open_session(client);
+	err = round_trip(client);
+	if (!err)
+		close(client->fd);
+	return err;
+}
+
+/* Verifying reads through the new region, which is then part of what is timed. */
+static int register_once(struct client *client)
+{
+	struct ibs_buffer buffer;
+	int err = ibs_buffer_register(&buffer, client->fd, client->in, client->size,
+				      IBS_ACCESS_DESTINATION, 0);
+
+	if (!err && client->options->verify) {
+		memset(client->in, 0, client->size);
+		err = ibs_read(client->fd, &buffer, &client->remote) ?:
+		      has_pattern(client->in, client->size, 0) ? 0 : -EILSEQ;
+	}
+	return ibs_buffer_release(&buffer) ?: err;
+}
+
+static int write_batch(struct client *client)
+{
+	__be64 start = htobe64(position(client));
+	char right;
+
+	if (!client->options->verify)
+		return ibs_batch_run(client->batch, client->fd, NULL);
+
+	fill_pattern(client->region.data, client->total, position(client));
+	return ibs_batch_set_trailer(client->batch, &start, sizeof(start)) ?:
+	       ibs_batch_run(client->batch, client->fd, NULL) ?:
+	       recv_all(client->fd, &right, 1) ?: right ? 0 : -EILSEQ;
+}
+
+static int read_batch(struct client *client)
+{
+	if (!client->options->verify)
+		return ibs_batch_run(client->batch, client->fd, NULL);
+
+	memset(client->region.data, 0, client->total);
+	return ibs_batch_run(client->batch, client->fd, NULL) ?:
+	       has_pattern(client->region.data, client->total, 0) ? 0 : -EILSEQ;
+}
+
+static const struct test {
+	int (*step)(struct client *client);
+	bool step_is_batch;
+	int crossings;		/* how often an operation's bytes cross the wire */
+} tests[PERF_TESTS] = {
+	[PERF_PINGPONG]	= { round_trip, false, 2 },
+	[PERF_STREAM]	= { send_message, false, 1 },
+	[PERF_WRITE]	= { write_batch, true, 1 },
+	[PERF_READ]	= { read_batch, true, 1 },
+	[PERF_CONNECT]	= { reconnect, false, 0 },
+	[PERF_REGISTER]	= { register_once, false, 0 },
+};
+
+static void prepare_batch(struct client *client)
+{
+	bool is_read = client->options->test == PERF_READ;
+
+	check(client, ibs_buffer_alloc(&client->region, client->fd, client->total,
+				       is_read ? IBS_ACCESS_DESTINATION : IBS_ACCESS_SOURCE));
+	check(client, ibs_batch_create(&client->batch, is_read ? IBS_OP_READ : IBS_OP_WRITE));
+
+	/* Last first: the module would join requests that follow each other into one. */
+	for (size_t offset = client->total; offset;) {
+		struct ibs_remote remote;
+		struct ibs_buffer piece;
+
+		offset -= client->size;
+		check(client, ibs_remote_subrange(&remote, &client->remote, offset, client->size) ?:
+			      ibs_buffer_subrange(&piece, &client->region, offset, client->size) ?:
+			      ibs_batch_add(client->batch, &remote, &piece, 1));
+		ibs_buffer_release(&piece);
+	}
+}
+
+static void prepare(struct client *client)
+{
+	const struct perf_options *options = client->options;
+
+	if (options->test != PERF_CONNECT)
+		open_session(client);
+	if (tests[options->test].step_is_batch) {
+		prepare_batch(client);
+		return;
+	}
+
+	client->out = calloc(1, client->size);
+	client->in = calloc(1, client->size);
+	if (!client->out || !client->in)
+		err(1, "--size");
+}
+
+static double per_second(const struct client *client, double each)
+{
+	return client->operations * each * NS_PER_S / client->elapsed_ns;
+}
+
+static double bytes_per_second(const struct client *client)
+{
+	return per_second(client, (double)client->size * tests[client->options->test].crossings);
+}
+
+static void print_rate(FILE *file, const struct client *client)
+{
+	double bytes = bytes_per_second(client);
+
+	fprintf(file, "%.0f operations/s", per_second(client, 1));
+	if (bytes)
+		fprintf(file, ", %.2f MB/s (%.3f Gb/s)", bytes / 1e6, bytes * 8 / 1e9);
+	fputc('\n', file);
+}
+
+static void show_progress(struct client *client)
+{
+	enum perf_test test = client->options->test;
+
+	if (!client->options->json) {
+		fprintf(stderr, "%5.1f s  ", (double)client->elapsed_ns / NS_PER_S);
+		print_rate(stderr, client);
+	}
+	/* In these the server's program would otherwise hear nothing, and give up on us. */
+	if (test == PERF_READ || test == PERF_REGISTER ||
+	    (test == PERF_WRITE && !client->options->verify))
+		check(client, send_all(client->fd, "", 1));
+}
+
+static void run_batch(struct client *client)
+{
+	const struct test *test = &tests[client->options->test];
+	uint64_t batch = client->options->batch;
+	uint64_t each = test->step_is_batch ? batch : 1;
+
+	for (uint64_t done = 0; done < batch; done += each) {
+		check(client, test->step(client));
+		client->operations += each;
+	}
+}
+
+/* A stream is not over until the server has all of it. */
+static void finish(struct client *client)
+{
+	uint64_t arrived;
+
+	if (client->options->test == PERF_CONNECT)
+		return;
+
+	check(client, shutdown(client->fd, SHUT_WR) ? -errno : 0);
+	arrived = be64toh(read_reply(client).bytes);
+	if (client->options->test == PERF_STREAM && arrived != position(client))
+		errx(1, "%" PRIu64 " bytes arrived of %" PRIu64, arrived, position(client));
+}
+
+static void run(struct client *client)
+{
+	uint64_t start = now_ns(), last = start, next_progress = NS_PER_S;
+
+	do {
+		uint64_t now;
+
+		run_batch(client);
+		now = now_ns();
+		histogram_add(&client->latency, now - last);
+		last = now;
+		client->elapsed_ns = now - start;
+		if (client->elapsed_ns >= next_progress) {
+			show_progress(client);
+			next_progress = client->elapsed_ns + NS_PER_S;
+			last = now_ns();
+		}
+	} while (client->elapsed_ns < client->options->seconds * NS_PER_S);
+
+	finish(client);
+	if (client->options->test == PERF_STREAM)
+		client->elapsed_ns = now_ns() - start;
+}
+
+static const struct {
+	const char *name;
+	double percent;
+} percentiles[] = { { "p50", 50 }, { "p90", 90 }, { "p99", 99 }, { "p999", 99.9 } };
+
+static void print_latencies(const struct client *client, bool json)
+{
+	for (size_t i = 0; i < sizeof(percentiles) / sizeof(*percentiles); i++) {
+		double us = histogram_percentile(&client->latency, percentiles[i].percent) / 1e3;
+
+		if (json)
+			printf("\"%s\": %.3f, ", percentiles[i].name, us);
+		else
+			printf("p%g %.1f, ", percentiles[i].percent, us);
+	}
+	printf(json ? "\"max\": %.3f}}\n" : "max %.1f\n", client->latency.max / 1e3);
+}
+
+static void print_json(const struct client *client)
+{
+	const struct perf_options *options = client->options;
+
+	printf("{\"test\": \"%s\", \"size\": %" PRIu64 ", \"batch\": %" PRIu64 ", ",
+	       perf_test_names[options->test], options->size, options->batch);
+	printf("\"verified\": %s, \"seconds\": %.6f, \"operations\": %" PRIu64 ", ",
+	       options->verify ? "true" : "false", (double)client->elapsed_ns / NS_PER_S,
+	       client->operations);
+	printf("\"operations_per_second\": %.3f, ", per_second(client, 1));
+	if (tests[options->test].crossings)
+		printf("\"bytes_per_second\": %.3f, ", bytes_per_second(client));
+	printf("\"latency_us\": {");
+	print_latencies(client, true);
+}
+
+static void print_text(const struct client *client)
+{
+	const struct perf_options *options = client->options;
+
+	printf("%s: %" PRIu64 " operations of %" PRIu64 " bytes in %.2f s%s\n",
+	       perf_test_names[options->test], client->operations, options->size,
+	       (double)client->elapsed_ns / NS_PER_S, options->verify ? ", verified" : "");
+	printf("throughput: ");
+	print_rate(stdout, client);
+	printf("latency of a batch of %" PRIu64 ", in us: ", options->batch);
+	print_latencies(client, false);
+}
+
+int perf_client(const struct perf_options *options)
+{
+	const struct addrinfo hints = { .ai_socktype = SOCK_STREAM };
+	static struct client client;
+	int ret = getaddrinfo(options->host, options->port, &hints, &client.server);
+
+	if (ret)
+		errx(1, "%s: %s", options->host, gai_strerror(ret));
+
+	client.options = options;
+	client.size = options->size;
+	client.total = options->size * options->batch;
+	prepare(&client);
+	run(&client);
+
+	if (options->json)
+		print_json(&client);
+	else
+		print_text(&client);
+	if (fflush(stdout))
+		err(1, "output");
+	return 0;
+}
