@@ -5,8 +5,7 @@ KDIR ?= /lib/modules/$(shell uname -r)/build
 harness := selftests/harness
 kernels := $(or $(KERNEL),debug 6.12 6.1)
 guest_kernel := $(or $(KERNEL),6.12)
-run_tests := selftests/run.py $(addprefix --kernel ,$(KERNEL)) \
-	$(addprefix --driver ,$(DRIVER)) $(addprefix --test ,$(T))
+run_tests := selftests/run.py $(addprefix --kernel ,$(KERNEL)) $(addprefix --test ,$(T))
 submake := -s --no-print-directory -j$(shell nproc)
 
 .PHONY: module userlib demo shell test test-long test-programs bench lint clean help
@@ -14,10 +13,10 @@ submake := -s --no-print-directory -j$(shell nproc)
 module:		## ibs.ko for this machine's kernel, or for KDIR
 	$(MAKE) -C $(KDIR) M=$(CURDIR) modules
 
-userlib:	## the user-space programs, in build/
+userlib:	## libibs, the ibs command and the examples, in build/
 	@$(MAKE) $(submake) -C userlib
 
-demo:		## move a file over AF_IBS in a QEMU guest
+demo:		## a file transfer and a chunk server, in a QEMU guest
 shell:		## a shell in a guest with the module loaded: KERNEL=6.1|6.12|debug
 demo shell:
 	@$(harness)/packages.sh guest
@@ -38,9 +37,10 @@ test: test-programs	## every suite on every kernel, or KERNEL=6.1 T=closing.half
 test-long: test-programs	## what takes too long for that
 	@$(run_tests) --long
 
-bench:		## AF_IBS beside rsockets and SMC-R, in counted instructions
+bench:		## AF_IBS beside rsockets, SMC-R and qperf, in counted instructions
 	@$(harness)/packages.sh guest bench
 	@$(harness)/module.sh 6.12
+	@$(MAKE) $(submake) -C userlib
 	@$(MAKE) $(submake) -C selftests bench
 	@selftests/bench/report.py
 

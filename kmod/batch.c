@@ -155,7 +155,7 @@ static int ibs_check_submit(const struct ibs_submit *submit)
 {
 	if (submit->operation != IBS_OP_WRITE && submit->operation != IBS_OP_READ)
 		return -EINVAL;
-	if (submit->reserved || (submit->flags & ~IBS_BATCH_FLAGS))
+	if (submit->flags & ~IBS_BATCH_FLAGS)
 		return -EINVAL;
 	if (submit->flags & IBS_BATCH_NOTIFY ? submit->operation == IBS_OP_READ : submit->immediate)
 		return -EINVAL;

@@ -27,6 +27,12 @@ static inline int ibs_arg_copy(void *to, size_t size, struct ibs_arg arg)
 	return arg.size < size ? -EINVAL : copy_struct_from_user(to, size, arg.from, arg.size);
 }
 
+/* A newer program's record is longer, and gets zeros for what we do not know. */
+static inline bool ibs_is_record_size(u32 size)
+{
+	return size >= sizeof(struct ibs_record) && size <= PAGE_SIZE;
+}
+
 static inline long ibs_arg_timeout(u32 ms)
 {
 	return ms ? min_t(unsigned long, msecs_to_jiffies(ms) + 1, MAX_JIFFY_OFFSET) :

@@ -14,6 +14,7 @@
 
 /* rxe keeps a region's pages in one kmalloc(), and warns if that is too large. */
 #define IBS_RXE_MAX_PAGES	262144
+#define IBS_ODP_PAGES_PER_PAGE	(PAGE_SIZE / 16)
 /* A base address stays below this, far from wrapping. */
 #define IBS_BASE_BITS		56
 
@@ -154,6 +155,7 @@ int ibs_pin_create(struct ibs_pin *pin, struct ib_pd *pd,
 					       PAGE_SIZE);
 	bool on_demand = request->flags & IBS_REGION_ON_DEMAND;
 	struct ib_device *device = pd->device;
+	int access = ibs_verbs_access(device, request);
 	struct ib_mr *mr;
 	int err;
 
@@ -163,13 +165,13 @@ int ibs_pin_create(struct ibs_pin *pin, struct ib_pd *pd,
 	    (device->ops.driver_id == RDMA_DRIVER_RXE && pages > IBS_RXE_MAX_PAGES))
 		return -EFBIG;
 
-	err = on_demand ? 0 : ibs_pin_charge(pin, pages);
+	/* Paging on demand pins only the core's tables. */
+	err = ibs_pin_charge(pin, DIV_ROUND_UP(pages, on_demand ? IBS_ODP_PAGES_PER_PAGE : 1));
 	if (err)
 		return err;
 
 	pin->base = ibs_choose_base(device, request);
-	mr = ib_reg_user_mr(pd, request->address, request->length, pin->base,
-			    ibs_verbs_access(device, request));
+	mr = ib_reg_user_mr(pd, request->address, request->length, pin->base, access);
 	if (IS_ERR(mr)) {
 		ibs_pin_uncharge(pin);
 		return PTR_ERR(mr);
@@ -179,6 +181,7 @@ int ibs_pin_create(struct ibs_pin *pin, struct ib_pd *pd,
 	pin->lkey = mr->lkey;
 	pin->rkey = mr->rkey;
 	pin->usable = true;
+	pin->open_to_peer = access & (IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_WRITE);
 	return 0;
 }
 

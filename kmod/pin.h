@@ -13,6 +13,7 @@ struct ibs_pin {
 
 	/* Constant, so a batch reads them without a lock. */
 	bool usable;
+	bool open_to_peer;
 	u64 base;			/* the device's address of the first byte */
 	u32 lkey, rkey;
 };

@@ -5,7 +5,6 @@
 
 #include "queue_file.h"
 
-/* A newer program's record is longer, and gets zeros for what we do not know. */
 static bool ibs_copy_record(void __user *to, size_t size, const struct ibs_record *record)
 {
 	return !copy_to_user(to, record, sizeof(*record)) &&
@@ -47,8 +46,7 @@ static int ibs_call_reap(struct file *file, struct ibs_arg arg)
 	ret = ibs_arg_copy(&request, sizeof(request), arg);
 	if (ret)
 		return ret;
-	if ((request.flags & ~IBS_REAP_DONTWAIT) ||
-	    request.record_size < sizeof(struct ibs_record) || request.record_size > PAGE_SIZE)
+	if ((request.flags & ~IBS_REAP_DONTWAIT) || !ibs_is_record_size(request.record_size))
 		return -EINVAL;
 
 	timeout = ibs_arg_timeout(request.timeout_ms);

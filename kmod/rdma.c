@@ -46,6 +46,12 @@ void ibs_rdma_start(struct ibs_rdma *rdma, u32 max_message)
 	rdma->read_limits.bytes = rdma->write_limits.bytes;
 }
 
+static void ibs_rdma_drop_fence(struct ibs_batch *batch)
+{
+	list_del_init(&batch->fence_node);
+	ibs_batch_put(batch);
+}
+
 static void ibs_rdma_complete(struct ibs_rdma *rdma, struct ibs_batch *batch,
 			      enum ibs_status status)
 {
@@ -55,13 +61,11 @@ static void ibs_rdma_complete(struct ibs_rdma *rdma, struct ibs_batch *batch,
 	batch->entry.record.status = status;
 	if (status == IBS_STATUS_SUCCESS)
 		*total += batch->bytes;
+	/* A trailer that must not reach the peer keeps its place, to be skipped there. */
+	if (!list_empty(&batch->fence_node) &&
+	    (status == IBS_STATUS_SUCCESS || !batch->trailer_length))
+		ibs_rdma_drop_fence(batch);
 	ibs_batch_complete(batch);
-}
-
-static void ibs_rdma_drop_fence(struct ibs_batch *batch)
-{
-	list_del_init(&batch->fence_node);
-	ibs_batch_put(batch);
 }
 
 /* The queue pair is gone. Whatever is left fails, with the status it was blamed with if any. */
@@ -153,8 +157,7 @@ static bool ibs_rdma_post_data(struct ibs_rdma *rdma, struct ibs_batch *batch)
 
 static bool ibs_rdma_post_notify(struct ibs_rdma *rdma, struct ibs_batch *batch)
 {
-	if (!rdma->notify_credits ||
-	    !ibs_tx_send_notify(rdma->tx, batch->entry.record.immediate, batch->bytes))
+	if (!ibs_tx_send_notify(rdma->tx, batch->entry.record.immediate, batch->bytes))
 		return false;
 
 	rdma->notify_credits--;
@@ -169,6 +172,9 @@ static bool ibs_rdma_post_next(struct ibs_rdma *rdma)
 
 	if (!batch || !ibs_sendq_allows_payload(&rdma->qp->sendq))
 		return false;
+	/* Before any of it is posted, so that it can still be cancelled. */
+	if ((batch->flags & IBS_BATCH_NOTIFY) && !rdma->notify_credits)
+		return false;
 	if (ibs_split_done(&batch->split) ? !ibs_rdma_post_notify(rdma, batch) :
 					    !ibs_rdma_post_data(rdma, batch))
 		return false;
@@ -181,13 +187,10 @@ static bool ibs_rdma_post_next(struct ibs_rdma *rdma)
 	return true;
 }
 
-/* A cancelled batch's trailer must not reach the peer, so it is skipped when its turn comes. */
 static bool ibs_rdma_pass_fence(struct ibs_rdma *rdma, const struct ibs_batch *batch)
 {
 	if (!batch->completed)
 		return !ibs_batch_is_read(batch) && ibs_batch_is_posted(batch);
-	if (batch->entry.record.status == IBS_STATUS_SUCCESS || !batch->trailer_length)
-		return true;
 	if (rdma->tx->posted != batch->fence)
 		return false;
 	ibs_tx_skip(rdma->tx, batch->trailer_length);

@@ -45,7 +45,7 @@ static inline bool ibs_rdma_busy(const struct ibs_rdma *rdma)
 
 static inline bool ibs_rdma_wants_flush(const struct ibs_rdma *rdma)
 {
-	return !list_empty(&rdma->waiting) || !list_empty(&rdma->fences);
+	return !list_empty(&rdma->waiting) || rdma->tx->fence != IBS_NO_FENCE;
 }
 
 #endif

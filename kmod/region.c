@@ -135,7 +135,7 @@ int ibs_region_deregister(struct ibs_domain *domain, u64 id)
 	return err;
 }
 
-/* Deregisters all that a peer may access. False if a batch keeps one of them. */
+/* Deregisters all that a private domain's peer may access. False if a batch keeps any. */
 bool ibs_regions_revoke(struct ibs_domain *domain)
 {
 	struct ibs_region *region;
@@ -144,7 +144,7 @@ bool ibs_regions_revoke(struct ibs_domain *domain)
 
 	mutex_lock(&domain->lock);
 	xa_for_each(&domain->regions, index, region) {
-		if (region->access & IBS_ACCESS_PEER)
+		if (region->pins[0].open_to_peer)
 			all &= ibs_region_remove(domain, region, index);
 		cond_resched();
 	}

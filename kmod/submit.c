@@ -113,7 +113,7 @@ static void ibs_await_batch(struct sock *sk, struct ibs_conn *conn, const struct
 }
 
 static int ibs_run_batch(struct sock *sk, struct ibs_conn *conn, struct ibs_batch *batch,
-			 struct ibs_record __user *result)
+			 void __user *result)
 {
 	const struct ibs_record *record = &batch->entry.record;
 	bool waits = !(batch->flags & IBS_BATCH_ASYNC);
@@ -126,23 +126,26 @@ static int ibs_run_batch(struct sock *sk, struct ibs_conn *conn, struct ibs_batc
 		return err;
 
 	/* This worked before the batch was accepted, and the status is what matters. */
-	if (copy_to_user(result, record, sizeof(*record)) && !record->status)
+	if (result && copy_to_user(result, record, sizeof(*record)) && !record->status)
 		return -EFAULT;
 	return -ibs_status_errno(record->status);
 }
 
 int ibs_call_submit(struct sock *sk, struct ibs_conn *conn, struct ibs_arg arg)
 {
-	struct ibs_record __user *result = &((struct ibs_submit __user *)arg.from)->result;
 	struct ibs_domain *domain;
 	struct ibs_submit submit;
 	struct ibs_batch *batch;
+	void __user *result;
 	int err;
 
 	err = ibs_arg_copy(&submit, sizeof(submit), arg);
 	if (err)
 		return err;
-	if (!(submit.flags & IBS_BATCH_ASYNC) && clear_user(result, sizeof(*result)))
+	if (submit.result_size && !ibs_is_record_size(submit.result_size))
+		return -EINVAL;
+	result = submit.result_size ? u64_to_user_ptr(submit.result) : NULL;
+	if (clear_user(result, submit.result_size))
 		return -EFAULT;
 
 	/* The batch's regions need their domain, even if teardown comes first. */
@@ -172,7 +175,6 @@ static int ibs_flush_locked(struct sock *sk, struct ibs_conn *conn, long timeout
 		return -ENOTCONN;
 
 	ibs_tx_push(&conn->tx);
-	conn->tx.ack_wanted = written;
 	while (conn->state != IBS_STATE_ENDED) {
 		if (conn->tx.acked >= written && ibs_rdma_done_before(&conn->rdma, serial))
 			return 0;
@@ -180,6 +182,7 @@ static int ibs_flush_locked(struct sock *sk, struct ibs_conn *conn, long timeout
 			return -ETIME;
 		if (signal_pending(current))
 			return sock_intr_errno(timeout);
+		ibs_tx_want_ack_at(&conn->tx, written);
 		timeout = ibs_sock_sleep(sk, conn, NULL, TASK_INTERRUPTIBLE, timeout);
 	}
 

@@ -329,7 +329,7 @@ bool ibs_tx_send_notify(struct ibs_tx *tx, u32 value, u64 length)
 {
 	struct ibs_header header = { .type = IBS_MSG_NOTIFY, .value = value, .length = length };
 
-	if (!ibs_credit_allows_control(tx->credit))
+	if (tx->credit->credits <= IBS_CONTROL_CREDITS)
 		return false;
 
 	ibs_tx_begin(tx, &header, 0)->wr_id |= IBS_WR_ID_BATCH;

@@ -136,4 +136,12 @@ static inline void ibs_tx_want_ack(struct ibs_tx *tx)
 		tx->wanted |= IBS_TX_SIGNAL;
 }
 
+/* The nearest wish wins. Its completion wakes those with later ones, who ask again. */
+static inline void ibs_tx_want_ack_at(struct ibs_tx *tx, u64 position)
+{
+	if (position > tx->signalled &&
+	    (tx->ack_wanted <= tx->signalled || position < tx->ack_wanted))
+		tx->ack_wanted = position;
+}
+
 #endif

@@ -2,10 +2,22 @@
 /* The logic under test, compiled a second time so that ibs.ko need export none of it. */
 #include <linux/module.h>
 
+#include "../kmod/batch.c"
+#include "../kmod/buffer.c"
 #include "../kmod/credit.c"
+#include "../kmod/device.c"
+#include "../kmod/domain.c"
+#include "../kmod/inbox.c"
+#include "../kmod/pin.c"
+#include "../kmod/qp.c"
+#include "../kmod/queue.c"
+#include "../kmod/rdma.c"
 #include "../kmod/reason.c"
+#include "../kmod/region.c"
 #include "../kmod/settings.c"
+#include "../kmod/split.c"
 #include "../kmod/state.c"
+#include "../kmod/tx.c"
 #include "../kmod/wire.c"
 
 MODULE_DESCRIPTION("KUnit suites for AF_IBS");

@@ -5,10 +5,10 @@
  * receives, so it sees an overrun that both ends' arithmetic would agree on.
  */
 #include <kunit/test.h>
-#include <linux/prandom.h>
 
 #include "../kmod/credit.h"
 #include "../kmod/sendq.h"
+#include "random.h"
 
 #define SEEDS		300
 #define RANDOM_STEPS	2000
@@ -56,7 +56,7 @@ struct world {
 
 static u32 between(struct world *world, u32 low, u32 high)
 {
-	return low + prandom_u32_state(&world->random) % (high - low + 1);
+	return random_between(&world->random, low, high);
 }
 
 static void post_receive(struct world *world, struct end *end)

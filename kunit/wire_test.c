@@ -16,6 +16,8 @@ static const struct {
 	{ { IBS_MSG_RECLAIM, false, { 12, 4096, 0 } },		0,	0x230c0000 },
 	{ { IBS_MSG_FIN, false, { 0, 512, 128 } },		0,	0x30000002 },
 	{ { IBS_MSG_CLOSE, true, { 2, 512, 0 } },		4,	0x48020000 },
+	{ { IBS_MSG_NOTIFY, false, { 0, 512, 0 } },		12,	0x50000000 },
+	{ { IBS_MSG_NOTIFY_CREDIT, false, { 1, 512, 0 } },	4,	0x60010000 },
 };
 
 static const u8 hello_vector[56] = {
@@ -45,6 +47,7 @@ static void malformed_headers_are_refused(struct kunit *test)
 	static const struct { u32 word, body_len; } bad[] = {
 		{ 0x00000000, 0 }, { 0x10000000, 1 }, { 0x20000000, 4 }, { 0x28000000, 0 },
 		{ 0x30000000, 1 }, { 0x38000000, 0 }, { 0x40000000, 0 }, { 0x40000000, 5 },
+		{ 0x50000000, 4 }, { 0x58000000, 12 }, { 0x60000000, 0 }, { 0x70000000, 0 },
 		{ 0xe0000000, 0 }, { 0xf0000000, 4 },
 	};
 	struct ibs_header header;

@@ -3,18 +3,22 @@
 
 BUILD := ../build
 CFLAGS ?= -O2 -g
-override CFLAGS += -Wall -Wextra -Wno-unused-parameter -Werror -D_GNU_SOURCE -I../uapi
+override CFLAGS += -Wall -Wextra -Wno-unused-parameter -Werror -D_GNU_SOURCE -I../uapi \
+	-I../userlib/include
 
-suites := $(patsubst %.c,$(BUILD)/selftests/%,$(notdir $(wildcard stream/*.c ibs/*.c long/*.c)))
+directories := stream ibs rdma long
+suites := $(patsubst %.c,$(BUILD)/selftests/%,$(notdir $(wildcard $(directories:=/*.c))))
+suites32 := $(BUILD)/selftests/queues32 $(BUILD)/selftests/refusals32
 library := $(patsubst lib/%.c,$(BUILD)/selftests/lib/%.o,$(wildcard lib/*.c))
-headers := $(wildcard lib/*.h ../uapi/linux/*.h)
+headers := $(wildcard lib/*.h ../uapi/linux/*.h ../userlib/include/*.h)
 # The kselftest harness comes from the kernel source that the debug kernel is built from.
 kselftest = $(shell harness/kernel.sh source)/tree/tools/testing/selftests
+libibs := -L$(BUILD)/lib -Wl,-rpath,$(abspath $(BUILD)/lib) -libs
 
-vpath %.c stream ibs long
+vpath %.c $(directories)
 
 .PHONY: suites bench
-suites: $(suites)
+suites: $(suites) $(suites32) $(BUILD)/selftests/first_read
 bench: $(patsubst %.c,$(BUILD)/%,$(wildcard bench/*.c))
 
 $(BUILD)/selftests/lib/%.o: lib/%.c $(headers)
@@ -26,8 +30,20 @@ $(BUILD)/selftests/libtest.a: $(library)
 
 $(suites): $(BUILD)/selftests/%: %.c $(BUILD)/selftests/libtest.a $(headers)
 	$(CC) $(CFLAGS) -Ilib -isystem $(kselftest) $< $(BUILD)/selftests/libtest.a -o $@ \
-		-pthread -Wl,--as-needed -luring -lrdmacm -libverbs
+		-pthread -Wl,--as-needed -luring -lrdmacm -libverbs $(libibs)
+
+$(suites32): $(BUILD)/selftests/%32: %.c lib/check.c lib/net.c lib/one_sided.c \
+		$(wildcard ../userlib/lib/*.c) $(headers)
+	@mkdir -p $(@D)
+	$(CC) -m32 $(CFLAGS) -Ilib -isystem $(kselftest) $(filter %.c,$^) -o $@ -pthread
+
+# The guide's example, as C++, built as a user would.
+$(BUILD)/selftests/first_read: ../docs/library.md lib/first_read.cc $(BUILD)/lib/libibs.so
+	@mkdir -p $(@D)
+	sed -n '/^```c$$/,/^```$$/{/^```$$/q;/^```/!p}' $< | cat - lib/first_read.cc | \
+		$(CXX) -Wall -Werror -x c++ - -o $@ -Wl,-rpath,$(abspath $(BUILD)/lib) \
+		$$(PKG_CONFIG_PATH=$(BUILD)/lib/pkgconfig pkgconf --cflags --libs libibs)
 
 $(BUILD)/bench/%: bench/%.c $(headers)
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $< -o $@ -Wl,--as-needed -lrdmacm -lmnl
+	$(CC) $(CFLAGS) $< -o $@ -Wl,--as-needed -lrdmacm -lmnl $(libibs)

@@ -14,13 +14,10 @@ echo "Linux $(uname -r) with ibs.ko; software RDMA device: $(rdma link show rxe0
 head -c "${mebibytes}M" /dev/urandom >/run/sent
 before=$(rxe_packets rxe0)
 
-coproc server { { "$examples/receive_file" 7000 >/run/received; } 2>&1; }
-server_pid=$!
-read -r line <&"${server[0]}"
-echo "receive_file: $line"
+start_server "$examples/receive_file" 7000 >/run/received
 echo "send_file: $mebibytes MiB to $IBS_ADDRESS over AF_IBS"
 "$examples/send_file" "$IBS_ADDRESS" 7000 </run/sent
-wait "$server_pid"
+wait "$server"
 
 sha256sum /run/sent /run/received
 cmp /run/sent /run/received
@@ -31,3 +28,9 @@ needed=$((mebibytes * 256))
 echo "rxe0 sent $packets packets; the file alone fills $needed of 4 KiB"
 [ "$packets" -ge "$needed" ]
 echo "The file arrived intact, and RDMA carried it."
+
+echo
+echo "chunk_server: one thread, moving data by one-sided RDMA"
+start_server "$examples/chunk_server" 7001
+trap 'kill "$server"' EXIT
+"$examples/chunk_client" "$IBS_ADDRESS" 7001 64 2

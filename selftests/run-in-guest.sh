@@ -7,25 +7,10 @@
 set -uo pipefail
 # shellcheck source=selftests/harness/in-guest.sh
 . "$(dirname "$0")/harness/in-guest.sh"
+# shellcheck source=selftests/harness/tap.sh
+. "$(dirname "$0")/harness/tap.sh"
 
 kmemleak=/sys/kernel/debug/kmemleak
-
-# result NAME COMMAND...: one test, which fails if the command fails or prints
-result() {
-	local output
-
-	if output=$("${@:2}" 2>&1) && [ -z "$output" ]; then
-		echo "ok $((++number)) $1"
-	else
-		head -n 150 <<<"$output" | sed 's/^/# /'
-		echo "not ok $((++number)) $1"
-	fi
-}
-
-# quietly COMMAND...: shows the command's output only if it fails
-quietly() {
-	"$@" >/run/output 2>&1 || ! cat /run/output
-}
 
 begin() {
 	echo "# suite $1"
@@ -41,6 +26,7 @@ run_kunit() {
 
 run_suite() {
 	local name=${1%%:*} options=()
+	local program=$IBS_TOP/selftests/scripts/$name.sh
 
 	[[ $1 != *:* ]] || IFS=, read -ra options <<<"${1#*:}"
 	if [ "$name" = kunit ]; then
@@ -48,12 +34,8 @@ run_suite() {
 		return
 	fi
 	begin "$name"
-	if [ "$name" = demo ]; then
-		echo 1..1
-		result file_transfer quietly "$IBS_TOP/selftests/demo.sh"
-		return
-	fi
-	"$IBS_TOP/build/selftests/$name" "${options[@]}" || echo "# suite exited with $?"
+	[ -e "$program" ] || program=$IBS_TOP/build/selftests/$name
+	"$program" "${options[@]}" || echo "# suite exited with $?"
 }
 
 no_rdma_objects() {
@@ -84,7 +66,7 @@ clean_log() {
 		-e 'speed is unknown, defaulting to 1000'	# a dummy link
 		-e 'loading out-of-tree module taints kernel'
 		-e 'hrtimer: interrupt took'			# a slow emulator
-		-e 'make_send_cqe: non-flush error status'	# rxe, when a test kills a peer
+		-e 'make_send_cqe: '				# rxe, when a test makes a request fail
 	)
 
 	dmesg --level emerg,alert,crit,err,warn | grep -v "${harmless[@]}"
@@ -102,7 +84,6 @@ for suite in "${@:2}"; do
 done
 
 begin unload
-echo 1..4
 result rmmod timeout 60 rmmod ibs
 result no_rdma_objects no_rdma_objects
 if [ "$IBS_KERNEL" = debug ]; then
@@ -111,3 +92,4 @@ else
 	result intact_slabs intact_slabs
 fi
 result clean_log clean_log
+plan

@@ -15,13 +15,14 @@ from pathlib import Path
 SELFTESTS = Path(__file__).resolve().parent
 LOGS = SELFTESTS.parent / "build" / "logs"
 KERNELS = ("debug", "6.12", "6.1")
+SUITES_32_BIT = ["queues32", "refusals32"]
 # A guest's two CPUs spin for each other, and slow down sixfold if they must share.
 GUESTS_AT_ONCE = max(len(os.sched_getaffinity(0)) // 2, 1)
 
 
 def suites_in(*directories: str) -> list[str]:
     return [source.stem for directory in directories
-            for source in sorted((SELFTESTS / directory).glob("*.c"))]
+            for source in sorted((SELFTESTS / directory).iterdir())]
 
 
 @dataclass
@@ -29,10 +30,10 @@ class Guest:
     """One boot, and what it has printed so far."""
 
     kernel: str
-    driver: str
     suites: list[str]
     seconds: int
     verbose: bool
+    brief: bool
     passed: int = 0
     failures: list[str] = field(default_factory=list)
     finished: list[str] = field(default_factory=list)
@@ -42,15 +43,11 @@ class Guest:
     notes: list[str] = field(default_factory=list)
     started: float = 0
 
-    @property
-    def name(self) -> str:
-        return f"{self.kernel}-{self.driver}"
-
     def say(self, text: str) -> None:
-        print(f"[{self.name}] {text}", flush=True)
+        print(f"[{self.kernel}] {text}", flush=True)
 
     def fail(self, what: str) -> None:
-        self.failures.append(f"{self.name}: {self.suite}: {what}")
+        self.failures.append(f"{self.kernel}: {self.suite}: {what}")
         self.say("\n    ".join([f"FAILED {self.suite}: {what}", *self.notes]))
 
     def end_suite(self) -> None:
@@ -87,10 +84,11 @@ class Guest:
 
     def run(self) -> None:
         command = [str(SELFTESTS / "harness/guest.sh"), "--seconds", str(self.seconds),
-                   "--log", str(LOGS / f"{self.name}.console"), self.kernel,
-                   str(SELFTESTS / "run-in-guest.sh"), self.driver, *self.suites]
+                   "--log", str(LOGS / f"{self.kernel}.console"), self.kernel,
+                   "env", *["IBS_BRIEF=1"] * self.brief,
+                   str(SELFTESTS / "run-in-guest.sh"), "rxe", *self.suites]
         self.say("booting")
-        with open(LOGS / f"{self.name}.tap", "w", buffering=1) as log, \
+        with open(LOGS / f"{self.kernel}.tap", "w", buffering=1) as log, \
                 subprocess.Popen(command, stdout=subprocess.PIPE, text=True,
                                  errors="replace") as guest:
             for line in guest.stdout or ():
@@ -111,21 +109,21 @@ def select(test: str, kernel: str, long: bool) -> list[str]:
             sys.exit(f"{kernel} has no suite '{suite}': choose from {' '.join(known)}")
         return [f"{suite}:-t,{name}" if name else suite]
     if long:
-        return suites_in("long")
-    return ["kunit"] * (kernel == "debug") + ["demo"] + suites_in("stream", "ibs")
+        return suites_in("long") + ["strain", "transfers"] * (kernel == "debug")
+    return (["kunit"] * (kernel == "debug") + suites_in("stream", "ibs", "rdma", "scripts")
+            + SUITES_32_BIT)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kernel", action="append", choices=KERNELS)
-    parser.add_argument("--driver", default="rxe", choices=("rxe", "siw"))
     parser.add_argument("--test", default="", metavar="SUITE[.NAME]")
     parser.add_argument("--long", action="store_true")
     args = parser.parse_args()
 
     seconds = 4 * 3600 if args.long or args.test else 1500
-    guests = [Guest(kernel, args.driver, select(args.test, kernel, args.long), seconds,
-                    verbose=bool(args.test))
+    guests = [Guest(kernel, select(args.test, kernel, args.long), seconds,
+                    verbose=bool(args.test), brief=kernel == "debug" and not args.long)
               for kernel in args.kernel or KERNELS]
     LOGS.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(GUESTS_AT_ONCE) as pool:

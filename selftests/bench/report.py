@@ -2,13 +2,14 @@
 # SPDX-License-Identifier: GPL-2.0
 """Runs the benchmark in an instruction-counting guest and prints the table."""
 
+import math
 import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-NAMES = {"ibs": "AF_IBS", "rsockets": "rsockets", "smc": "SMC-R"}
+NAMES = {"ibs": "AF_IBS", "rsockets": "rsockets", "smc": "SMC-R", "qperf": "qperf"}
 ROWS = {
     ("pingpong", 64): "64 B round trip",
     ("pingpong", 4096): "4 KiB round trip",
@@ -17,6 +18,10 @@ ROWS = {
     ("stream", 1048576): "1 MiB write, streaming",
     ("connect", 1): "Connect, 1 B each way, close",
     ("idle", 1): "Machine memory per idle pair, KiB",
+    ("read", 4096): "RDMA read, 32 x 4 KiB, per MiB",
+    ("write", 4096): "RDMA write, 32 x 4 KiB, per MiB",
+    ("read", 1048576): "RDMA read, 1 MiB",
+    ("write", 1048576): "RDMA write, 1 MiB",
 }
 MTU = 4096
 
@@ -44,7 +49,7 @@ class Run:
     @property
     def carried_by_rxe(self) -> bool:
         """SMC falls back to TCP without a word, so count the device's packets."""
-        if self.work == "stream":
+        if self.work in ("stream", "read", "write"):
             return self.packets >= self.count * self.size / MTU
         return self.packets >= 2 * self.count
 
@@ -73,10 +78,12 @@ def print_table(runs: list[Run]) -> None:
     print(f"| {'Work':33} | " + " | ".join(f"{name:>8}" for name in NAMES.values()) + " | Ratio |")
     print(f"|{'-' * 35}|" + f"{'-' * 9}:|" * len(NAMES) + "------:|")
     for row, title in ROWS.items():
-        ours, *peers = (min(run.figure for run in runs
-                            if (run.work, run.size) == row and run.transport == transport)
+        ours, *peers = (min((run.figure for run in runs
+                             if (run.work, run.size) == row and run.transport == transport),
+                            default=math.inf)
                         for transport in NAMES)
-        figures = " | ".join(f"{figure:8,.1f}" for figure in (ours, *peers))
+        figures = " | ".join(f"{figure:8,.1f}" if figure < math.inf else " " * 8
+                             for figure in (ours, *peers))
         print(f"| {title:33} | {figures} | {min(peers) / ours:5.2f} |")
 
 

@@ -7,6 +7,7 @@ set -euo pipefail
 . "$(dirname "$0")/../harness/in-guest.sh"
 
 programs=$IBS_TOP/build/bench
+seconds=1
 smc_address=198.51.100.1
 
 # SMC-R finds a device for a local peer only if the address and rxe are on lo,
@@ -23,7 +24,7 @@ set_up_smc() {
 # On one CPU, rsockets is fastest when it does not spin.
 set_up_rsockets() {
 	mkdir -p /run/etc/rdma/rsocket
-	cp -a /etc/ld.so.cache /etc/libibverbs.d /run/etc/
+	cp -a /etc/ld.so.cache /etc/libibverbs.d /etc/hosts /run/etc/
 	echo 0 >/run/etc/rdma/rsocket/polling_time
 	mount --bind /run/etc /etc
 }
@@ -53,6 +54,35 @@ compare() {
 	done
 }
 
+# perf_rate OPERATION SIZE BATCH
+perf_rate() {
+	"$IBS_TOP/build/bin/ibs" perf client "$IBS_ADDRESS" --test "$1" --size "$2" --batch "$3" \
+		--time "$seconds" --json | sed 's/.*"bytes_per_second": \([0-9.]*\).*/\1/'
+}
+
+# qperf_rate OPERATION SIZE
+qperf_rate() {
+	qperf "$IBS_ADDRESS" -cm1 -t "$seconds" -m "$2" -uu "rc_rdma_$1_bw" | awk '$1 == "bw" { print $3 }'
+}
+
+# measure_rdma TRANSPORT OPERATION SIZE COMMAND...: COMMAND prints bytes per second
+measure_rdma() {
+	local before rate
+
+	before=$(rxe_packets rxe0)
+	rate=$("${@:4}")
+	rate=${rate%.*}
+	sleep 0.1
+	echo "${@:1:3}" $((rate * seconds / $3)) $((1048576 * 1000000000 / rate)) \
+		$(($(rxe_packets rxe0) - before))
+}
+
+# compare_rdma OPERATION SIZE BATCH
+compare_rdma() {
+	measure_rdma ibs "$1" "$2" perf_rate "$@"
+	measure_rdma qperf "$1" "$2" qperf_rate "$@"
+}
+
 set_up rxe
 set_up_smc
 set_up_rsockets
@@ -69,3 +99,10 @@ compare stream 64 100000 buffer=16384 buffer=1048576
 compare stream 4096 5000 buffer=1048576 buffer=4194304
 compare stream 1048576 32 buffer=1048576 buffer=4194304
 compare connect 1 100 buffer=16384
+
+start_server "$IBS_TOP/build/bin/ibs" perf server
+qperf &
+for operation in read write; do
+	compare_rdma $operation 4096 32
+	compare_rdma $operation 1048576 1
+done

@@ -47,3 +47,14 @@ set_up() {
 rxe_packets() {
 	cat "/sys/class/infiniband/$1/ports/1/hw_counters/sent_pkts"
 }
+
+# start_server COMMAND...: returns once it says "listening", with its id in $server
+start_server() {
+	: >/run/server.log
+	"$@" 2>>/run/server.log &
+	export server=$!
+	until grep -q listening /run/server.log; do
+		kill -0 "$server" || ! cat /run/server.log >&2 || return
+		sleep 0.05
+	done
+}

@@ -10,8 +10,8 @@ declare -A groups=(
 	[guest]="gcc libc6-dev make python3 qemu-system-x86 busybox-static cpio
 		kmod iproute2 xz-utils libelf1 libssl3"
 	[test]="liburing-dev librdmacm-dev ibverbs-providers bc bison flex libelf-dev
-		libssl-dev perl"
-	[bench]="librdmacm-dev ibverbs-providers libmnl-dev"
+		libssl-dev perl gcc-multilib g++ pkgconf"
+	[bench]="librdmacm-dev ibverbs-providers libmnl-dev qperf"
 	[lint]="sparse shellcheck flake8 mypy perl"
 )
 

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What the fast path promises, counted and never timed. */
-#include <stdio.h>
-
 #include "suite.h"
 
 #define IDLE_MEMORY	(64 * KIB)
@@ -40,13 +38,7 @@ static struct pair quiet_pair(void)
 
 static long rxe_packets(void)
 {
-	FILE *file = fopen("/sys/class/infiniband/rxe0/ports/1/hw_counters/sent_pkts", "r");
-	long packets;
-
-	CHECK(file);
-	CHECK_EQ(fscanf(file, "%ld", &packets), 1);
-	fclose(file);
-	return packets;
+	return read_number("/sys/class/infiniband/rxe0/ports/1/hw_counters/sent_pkts", "");
 }
 
 IBS_TEST(a_small_round_trip_is_two_work_requests)

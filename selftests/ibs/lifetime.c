@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Connections that outlive their sockets, and sockets that outlive their hardware. */
-#include <stdio.h>
 #include <sys/stat.h>
 
 #include "raw_peer.h"
@@ -113,13 +112,7 @@ IBS_TEST(removing_the_device_fails_its_connections)
 
 static long cgroup_memory(void)
 {
-	FILE *file = fopen(CGROUP "/memory.current", "r");
-	long bytes;
-
-	CHECK(file);
-	CHECK_EQ(fscanf(file, "%ld", &bytes), 1);
-	fclose(file);
-	return bytes;
+	return read_number(CGROUP "/memory.current", "");
 }
 
 IBS_TEST(a_listeners_cgroup_pays_for_what_it_has_not_accepted)

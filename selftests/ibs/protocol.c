@@ -213,6 +213,30 @@ IBS_TEST(data_beyond_the_window_or_after_fin)
 	check_failed(fd, ECONNRESET, IBS_REASON_BAD_MESSAGE);
 }
 
+IBS_TEST(notifications_need_their_feature_and_their_credit)
+{
+	static const char notify[12], one[4] = { 0, 0, 0, 1 };
+	struct raw_hello hello = raw_hello();
+	int listener = listen_at(HOST, 0), fd = accept_raw(listener);
+
+	raw_send(&peer, RAW_TYPE(RAW_NOTIFY), notify, sizeof(notify));
+	check_failed(fd, ECONNRESET, IBS_REASON_BAD_MESSAGE);
+
+	hello.features = htonl(2);
+	CHECK_EQ(raw_connect(&peer, port_of(listener), hello), RAW_ACCEPTED);
+	fd = accept_from(listener);
+	raw_send(&peer, RAW_TYPE(RAW_NOTIFY_CREDIT), one, sizeof(one));
+	check_failed(fd, ECONNRESET, IBS_REASON_BAD_CREDIT);
+
+	set_option(listener, SOL_IBS, IBS_BUFFER_COUNT, 100);
+	CHECK_EQ(raw_connect(&peer, port_of(listener), hello), RAW_ACCEPTED);
+	fd = accept_from(listener);
+	for (unsigned int i = 0; i <= IBS_NOTIFY_CREDITS; i++)
+		raw_send(&peer, RAW_TYPE(RAW_NOTIFY), notify, sizeof(notify));
+	check_failed(fd, ECONNRESET, IBS_REASON_BAD_CREDIT);
+	CHECK_EQ(info_of(fd).control_messages_received, IBS_NOTIFY_CREDITS + 1);
+}
+
 IBS_TEST(rejects_say_why)
 {
 	int listener = listen_at(HOST, 0), port = port_of(listener);

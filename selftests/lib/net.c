@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
 
@@ -310,7 +311,8 @@ size_t send_until_full(int fd)
 		}
 		CHECK_FAILS(sent, EAGAIN);
 		/* What is on its way frees room when it lands. */
-		if (get_ioctl(fd, SIOCOUTQ) != get_ioctl(fd, SIOCOUTQNSD)) {
+		if ((transport != TCP && info_of(fd).send_window) ||
+		    get_ioctl(fd, SIOCOUTQ) != get_ioctl(fd, SIOCOUTQNSD)) {
 			usleep(2000);
 			continue;
 		}
@@ -352,6 +354,18 @@ void check_talks(struct pair pair)
 uint32_t next_random(uint64_t *state)
 {
 	return pattern_word((*state)++ * 0x2545f491) >> 24;
+}
+
+/* "make test" runs a tenth of each long loop on the debug kernel, and "make test-long" all. */
+int volume(int full)
+{
+	return getenv("IBS_BRIEF") ? full / 10 : full;
+}
+
+void become_user(uid_t user, long memlock)
+{
+	MUST(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit) { memlock, memlock }));
+	MUST(setuid(user));
 }
 
 /* The child dies with its parent, so a failed test leaves nothing behind. */
@@ -410,6 +424,20 @@ void write_file(const char *path, const char *text)
 
 	CHECK_EQ(write(fd, text, strlen(text)), strlen(text));
 	MUST(close(fd));
+}
+
+/* The number after @label, at the start of a line. */
+long read_number(const char *path, const char *label)
+{
+	FILE *file = fopen(path, "r");
+	char line[256];
+
+	CHECK(file);
+	do
+		CHECK(fgets(line, sizeof(line), file));
+	while (strncmp(line, label, strlen(label)));
+	fclose(file);
+	return atol(line + strlen(label));
 }
 
 void shell(const char *command)

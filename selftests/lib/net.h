@@ -103,12 +103,15 @@ void recv_eof(int fd);
 void check_talks(struct pair pair);
 uint32_t next_random(uint64_t *state);
 
+int volume(int full);
+void become_user(uid_t user, long memlock);
 pid_t fork_child(void);
 void reap(pid_t child);
 void await_sleep(pid_t task);
 pthread_t start_thread(void *(*run)(void *), void *argument);
 void join_thread(pthread_t thread);
 void write_file(const char *path, const char *text);
+long read_number(const char *path, const char *label);
 void shell(const char *command);
 void *unmapped_after(size_t len);
 

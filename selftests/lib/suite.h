@@ -2,6 +2,7 @@
 /*
  * STREAM_TEST runs on TCP and on AF_IBS, so TCP proves what it expects.
  * STRAIN_TEST adds the tight settings. IBS_TEST is for AF_IBS alone.
+ * RDMA_TEST runs without privilege, and as root with the tight settings.
  */
 #ifndef SUITE_H
 #define SUITE_H
@@ -37,5 +38,21 @@ TRANSPORT_FIXTURE(only)
 FIXTURE_VARIANT_ADD(only, ibs) { IBS };
 
 #define IBS_TEST(name)		TEST_F_TIMEOUT(only, name, TEST_SECONDS)
+
+FIXTURE(rdma) {};
+FIXTURE_VARIANT(rdma) { enum transport transport; };
+FIXTURE_VARIANT_ADD(rdma, unprivileged) { IBS };
+FIXTURE_VARIANT_ADD(rdma, tight) { IBS_TIGHT };
+
+FIXTURE_SETUP(rdma)
+{
+	transport = variant->transport;
+	if (transport == IBS)
+		become_user(NOBODY, 256 * MIB);
+}
+
+FIXTURE_TEARDOWN(rdma) {}
+
+#define RDMA_TEST(name)		TEST_F_TIMEOUT(rdma, name, TEST_SECONDS)
 
 #endif

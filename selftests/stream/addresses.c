@@ -120,7 +120,7 @@ STREAM_TEST(bad_binds)
 STREAM_TEST(low_ports_need_privilege_whoever_has_them)
 {
 	listen_at(HOST, 999);
-	MUST(setuid(NOBODY));
+	become_user(NOBODY, 0);
 	CHECK_FAILS(try_bind(new_socket(AF_INET), HOST, 998), EACCES);
 	CHECK_FAILS(try_bind(new_socket(AF_INET), "127.0.0.1", 999), EACCES);
 }
@@ -265,7 +265,7 @@ STREAM_TEST(reuseport_prefers_the_exact_address_and_keeps_other_users_out)
 
 	for (int i = 0; i < 6; i++)
 		check_names(exact, HOST, HOST, HOST);
-	MUST(setuid(NOBODY));
+	become_user(NOBODY, 0);
 	CHECK_FAILS(try_bind(sharing_socket(), HOST, port), EADDRINUSE);
 }
 

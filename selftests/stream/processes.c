@@ -68,7 +68,7 @@ STREAM_TEST(workers_share_a_listener)
 
 STREAM_TEST(no_privilege_is_needed)
 {
-	MUST(setuid(NOBODY));
+	become_user(NOBODY, 0);
 	check_talks(new_pair());
 	check_talks(pair_from(listen_at("127.0.0.1", 0), new_socket(AF_INET), "127.0.0.1"));
 }

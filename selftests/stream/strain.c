@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "suite.h"
 
-#define MESSAGES	100
+#define MESSAGES	(10 + volume(90))
 
 /* From 4 B to 2 MiB, evenly over the orders of magnitude, with both limits. */
 static size_t message_size(int index)
@@ -111,7 +111,7 @@ STRAIN_TEST(ten_thousand_round_trips)
 	struct pair pair = new_pair();
 	pid_t child = fork_child();
 
-	for (int i = 0; i < 10000; i++) {
+	for (int i = 0; i < volume(10000); i++) {
 		if (child) {
 			send_pattern(pair.client, 64, i * 64);
 			recv_pattern(pair.client, 64, i * 64);

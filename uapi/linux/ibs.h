@@ -265,9 +265,9 @@ struct ibs_submit {
 	__u32		trailer_length;
 	__u32		immediate;	/* with IBS_BATCH_NOTIFY */
 	__u32		timeout_ms;	/* 0: none. Running out resets the connection */
-	__u32		reserved;
-	/* Out, unless IBS_BATCH_ASYNC. Its operation is 0 if the batch was refused. */
-	struct ibs_record result;
+	__u32		result_size;	/* sizeof(struct ibs_record), or 0 for no result */
+	/* Where a blocking batch's record goes. It is all zero if the batch was refused. */
+	__aligned_u64	result;
 };
 
 #define IBS_QUEUE_TIMESTAMPS	(1U << 0)

@@ -141,11 +141,13 @@ static struct ibs_submit submission(const struct ibs_batch *batch)
 int ibs_batch_run(const struct ibs_batch *batch, int sock, struct ibs_record *result)
 {
 	struct ibs_submit submit = submission(batch);
-	int err = call(sock, IBS_IOC_SUBMIT, &submit);
 
-	if (result)
-		*result = submit.result;
-	return err;
+	if (result) {
+		*result = (struct ibs_record) {};
+		submit.result = (uintptr_t)result;
+		submit.result_size = sizeof(*result);
+	}
+	return call(sock, IBS_IOC_SUBMIT, &submit);
 }
 
 int ibs_batch_submit(const struct ibs_batch *batch, int sock, uint64_t id)

@@ -1,0 +1,233 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Regions, domains and the limit on pinned memory. */
+#include <endian.h>
+
+#include "one_sided.h"
+#include "suite.h"
+
+#define GIB	(1024 * MIB)
+
+static struct ibs_buffer registered(int owner, void *data, size_t size)
+{
+	struct ibs_buffer buffer;
+
+	OK(ibs_buffer_register(&buffer, owner, data, size, PEER_ACCESS, 0));
+	return buffer;
+}
+
+static int try_pin(int owner, size_t size)
+{
+	struct ibs_buffer buffer;
+
+	return ibs_buffer_alloc(&buffer, owner, size, PEER_ACCESS);
+}
+
+/* The last byte is where a wrong page count or offset would show. */
+static void check_reachable(struct rig *rig, const struct ibs_buffer *buffer)
+{
+	char *last = buffer->data + buffer->length - 1;
+	struct ibs_remote remote;
+
+	OK(ibs_buffer_export(&remote, buffer, rig->server));
+	remote = remote_part(remote, buffer->length - 1, 1);
+	*(char *)rig->local.data = *last + 1;
+	OK(ibs_write(rig->client, &rig->local, &remote));
+	CHECK_EQ(*last, *(char *)rig->local.data);
+}
+
+static void hundred_at_a_time(void)
+{
+	char *memory = unmapped_after(17 * MIB);
+	struct rig rig = new_rig(1);
+	struct ibs_buffer outer = registered(rig.server, memory, 17 * MIB), inner[100];
+	long before = pinned_kib();
+
+	for (size_t size = 4 * KIB; size <= 16 * MIB; size *= 8) {
+		for (size_t i = 0; i < ARRAY_SIZE(inner); i++)
+			inner[i] = registered(rig.server, memory + i * 1001, size);
+		for (size_t i = 0; i < ARRAY_SIZE(inner); i++) {
+			check_reachable(&rig, &inner[i]);
+			OK(ibs_buffer_release(&inner[i]));
+		}
+	}
+	CHECK_EQ(pinned_kib(), before);
+	check_reachable(&rig, &outer);
+}
+
+IBS_TEST(a_hundred_at_a_time_inside_another)
+{
+	become_user(NOBODY, 2 * GIB);
+	hundred_at_a_time();
+}
+
+IBS_TEST(a_gibibyte_whole_and_split)
+{
+	char *memory = unmapped_after(GIB + 4096);
+	struct ibs_buffer parts[16];
+	struct rig rig;
+
+	become_user(NOBODY, 2 * GIB);
+	rig = new_rig(1);
+	parts[0] = registered(rig.server, memory, GIB);
+	check_reachable(&rig, &parts[0]);
+	OK(ibs_buffer_release(&parts[0]));
+	/* One page more than rxe can take. */
+	CHECK_EQ(ibs_buffer_register(&parts[0], rig.server, memory + 1, GIB, PEER_ACCESS, 0),
+		 -EFBIG);
+
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+		parts[i] = registered(rig.server, memory + i * 64 * MIB, 64 * MIB);
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+		check_reachable(&rig, &parts[i]);
+}
+
+RDMA_TEST(the_same_memory_never_gives_the_same_remote_buffer)
+{
+	static struct ibs_remote seen[300];
+	char *memory = unmapped_after(4 * KIB);
+	int fd = new_pair().server;
+
+	for (size_t i = 0; i < ARRAY_SIZE(seen); i++) {
+		struct ibs_buffer buffer = registered(fd, memory, 4 * KIB);
+
+		OK(ibs_buffer_export(&seen[i], &buffer, fd));
+		OK(ibs_buffer_release(&buffer));
+		CHECK(be64toh(seen[i].address) != (uintptr_t)memory);
+		for (size_t earlier = 0; earlier < i; earlier++)
+			CHECK(seen[earlier].address != seen[i].address);
+	}
+}
+
+RDMA_TEST(a_region_in_use_cannot_be_deregistered)
+{
+	struct rig rig = new_rig(4 * KIB);
+
+	block_batches(&rig);
+	CHECK_EQ(ibs_buffer_release(&rig.local), -EBUSY);
+	unblock_batches(&rig);
+	OK(ibs_buffer_release(&rig.local));
+}
+
+RDMA_TEST(one_registration_serves_a_whole_domain)
+{
+	int domain = MUST(ibs_domain_open((const char *[]) { "rxe0" }, 1));
+	struct ibs_buffer source = new_buffer(domain, 4 * KIB, LOCAL_ACCESS);
+	struct ibs_buffer target = new_buffer(domain, 4 * KIB, PEER_ACCESS);
+	struct pair pairs[] = { pair_in_domain(domain), pair_in_domain(domain) };
+	struct ibs_remote remote;
+
+	OK(ibs_buffer_export(&remote, &target, domain));
+	MUST(close(domain));
+	for (int i = 0; i < 4; i++) {
+		fill_pattern(source.data, 4 * KIB, i);
+		OK(ibs_write(i % 2 ? pairs[i / 2].server : pairs[i / 2].client, &source, &remote));
+		check_pattern(target.data, 4 * KIB, i);
+		if (i % 2)
+			close_pair(pairs[i / 2]);
+	}
+	AWAIT(!pinned_kib());
+}
+
+RDMA_TEST(a_private_domain_unpins_when_its_connection_ends)
+{
+	struct rig rig = new_rig(MIB);
+
+	CHECK_EQ(pinned_kib(), 2048);
+	OK(ibs_abort(rig.client));
+	AWAIT(!pinned_kib());
+	CHECK_EQ(ibs_buffer_export(&rig.remote, &rig.target, rig.server), -ENODEV);
+	OK(ibs_buffer_release(&rig.target));
+}
+
+IBS_TEST(a_domain_keeps_to_its_devices_and_outlives_them)
+{
+	int other, both, fd = new_socket(AF_INET);
+	struct ibs_buffer buffer;
+	struct ibs_remote remote;
+	struct rig rig;
+
+	shell("ip link add second type dummy && ip link set second up");
+	shell("rdma link add rxe1 type rxe netdev second");
+	other = MUST(ibs_domain_open((const char *[]) { "rxe1" }, 1));
+	both = MUST(ibs_domain_open(NULL, 0));
+	OK(ibs_domain_use(fd, other));
+	CHECK_FAILS(try_connect(fd, HOST, 9), EINVAL);
+	CHECK(!strcmp(reason_of(fd), "the socket's domain is not on rxe0"));
+
+	buffer = new_buffer(both, MIB, PEER_ACCESS);
+	CHECK_EQ(pinned_kib(), 2048);
+	CHECK_EQ(ibs_buffer_export(&remote, &buffer, both), -ENOTUNIQ);
+
+	shell("rdma link delete rxe1 && ip link delete second");
+	CHECK_EQ(pinned_kib(), 1024);
+	CHECK_EQ(try_pin(other, MIB), -ENODEV);
+	rig = rig_on(pair_in_domain(both), 1);
+	check_reachable(&rig, &buffer);
+}
+
+IBS_TEST(a_driver_not_known_to_be_safe_still_streams)
+{
+	static const char path[] = "/sys/module/ibs/parameters/region_drivers";
+	struct pair pair = new_pair();
+	char usual[32];
+	int err;
+
+	snprintf(usual, sizeof(usual), "%ld", read_number(path, ""));
+	write_file(path, "0");
+	err = try_pin(pair.client, 4 * KIB);
+	check_talks(new_pair());
+	write_file(path, usual);
+	CHECK_EQ(err, -EOPNOTSUPP);
+}
+
+/* Each of these has a user of its own, whom no other test has charged. */
+IBS_TEST(the_memlock_limit_is_exact)
+{
+	int fd = new_pair().client;
+	struct ibs_buffer buffer;
+
+	become_user(2001, MIB);
+	CHECK_EQ(try_pin(fd, MIB + 1), -EDQUOT);
+	for (int i = 0; i < 3; i++) {
+		buffer = new_buffer(fd, MIB, PEER_ACCESS);
+		CHECK_EQ(try_pin(fd, 1), -EDQUOT);
+		OK(ibs_buffer_release(&buffer));
+	}
+}
+
+IBS_TEST(the_limit_holds_across_forks_and_exits)
+{
+	int domain = MUST(ibs_domain_open(NULL, 0)), second = MUST(ibs_domain_open(NULL, 0));
+
+	become_user(2002, MIB);
+	for (int i = 0; i < 4; i++) {
+		pid_t child = fork_child();
+
+		if (!child) {
+			CHECK_EQ(try_pin(domain, 400 * KIB), i < 2 ? 0 : -EDQUOT);
+			_exit(0);
+		}
+		reap(child);
+	}
+	CHECK_EQ(try_pin(second, 400 * KIB), -EDQUOT);
+	MUST(close(domain));
+	OK(try_pin(second, MIB));
+}
+
+IBS_TEST(a_privileged_descriptor_lends_no_privilege)
+{
+	int domain = MUST(ibs_domain_open(NULL, 0));
+	pid_t child;
+
+	OK(try_pin(domain, 16 * MIB));
+	child = fork_child();
+	if (!child) {
+		become_user(2003, 64 * KIB);
+		CHECK_EQ(try_pin(domain, MIB), -EDQUOT);
+		OK(try_pin(domain, 64 * KIB));
+		_exit(0);
+	}
+	reap(child);
+}
+
+TEST_HARNESS_MAIN
