@@ -91,8 +91,10 @@ if [ $# != 0 ]; then
 	exec "$@"
 fi
 
-# First, while no peer has buffers cached from another run.
-compare idle 1 100
+# First, while no peer has buffers cached from another run. Debian 12's
+# rsockets has no figure: its raccept() hangs once a few connections are open.
+measure ibs idle 1 100
+measure smc idle 1 100
 compare pingpong 64 1000 nodelay
 compare pingpong 4096 1000 nodelay buffer=1048576
 compare stream 64 100000 buffer=16384 buffer=1048576

@@ -77,7 +77,8 @@ make_initramfs() {
 	(cd "$work/root" && find . | cpio --quiet -o -H newc -R 0:0) >"$work/initramfs"
 }
 
-append="console=ttyS0 quiet loglevel=5 panic=-1 oops=panic log_buf_len=4M"
+# ACPI's interrupt routing alone takes the debug kernel half a minute.
+append="console=ttyS0 quiet loglevel=5 panic=-1 oops=panic log_buf_len=4M pci=noacpi"
 if [ -n "$counting" ]; then
 	# One tick of the clock per instruction. A fast string copy would count as one.
 	qemu+=(-accel tcg -smp 1 -icount "shift=0,sleep=off" -cpu "max,erms=off,fsrm=off")
