@@ -262,7 +262,8 @@ void ibs_batch_put(struct ibs_batch *batch)
 	kref_put(&batch->ref, ibs_batch_free);
 }
 
-#define STATUS_ERRNO(name, value, error)	[value] = (error),
+#define STATUS_ERRNO(name, value, error) \
+	[IBS_STATUS_##name] = (error),
 
 /* Positive. */
 int ibs_status_errno(enum ibs_status status)

@@ -19,6 +19,9 @@ set_up_smc() {
 	load smc
 	"$programs/smc_setup" lo rxe1
 	sysctl -q net.core.wmem_max=16777216 net.core.rmem_max=16777216
+	# A second connection can stall if it comes while the first is still making the link.
+	"$programs/stream_bench" smc "$smc_address" pingpong 1 10 >/dev/null
+	sleep 1
 }
 
 # On one CPU, rsockets is fastest when it does not spin.

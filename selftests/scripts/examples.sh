@@ -19,8 +19,8 @@ a_late_server() {
 	client=$!
 	sleep 2
 	kill -CONT "$server"
-	wait $client && grep -q 'checked 12 chunks.* with [1-9][0-9]* timeouts' /run/client.log ||
-		cat /run/client.log
+	wait $client || echo "the client failed"
+	grep -q 'checked 12 chunks.* with [1-9][0-9]* timeouts' /run/client.log || cat /run/client.log
 	kill "$server"
 	wait "$server" 2>/dev/null || true
 }
