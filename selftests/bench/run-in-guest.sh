@@ -65,7 +65,8 @@ perf_rate() {
 
 # qperf_rate OPERATION SIZE
 qperf_rate() {
-	qperf "$IBS_ADDRESS" -cm1 -t "$seconds" -m "$2" -uu "rc_rdma_$1_bw" | awk '$1 == "bw" { print $3 }'
+	qperf "$IBS_ADDRESS" -cm1 -t "$seconds" -m "$2" -uu "rc_rdma_$1_bw" |
+		sed -n 's/^ *bw *= *\([0-9]*\) bytes.*/\1/p'
 }
 
 # measure_rdma TRANSPORT OPERATION SIZE COMMAND...: COMMAND prints bytes per second
