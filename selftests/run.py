@@ -16,6 +16,13 @@ SELFTESTS = Path(__file__).resolve().parent
 LOGS = SELFTESTS.parent / "build" / "logs"
 KERNELS = ("debug", "6.12", "6.1")
 SUITES_32_BIT = ["queues32", "refusals32"]
+# The debug kernel is ten times slower. "make test" leaves the TCP runs and
+# these bulk tests to the stock kernels, and "make test-long" runs them there too.
+BULK_TESTS = ("the_largest_batch", "one_request_larger_than_any_message",
+              "a_gibibyte_whole_and_split", "a_hundred_at_a_time_inside_another",
+              "messages_from_server_to_client", "four_mebibytes_and_an_immediate_close",
+              "waitall_outlasts_the_window", "full_duplex_with_small_buffers")
+BRIEF = ",".join(["-V,tcp", *(f"-T,{test}" for test in BULK_TESTS)])
 # A guest's two CPUs spin for each other, and slow down sixfold if they must share.
 GUESTS_AT_ONCE = max(len(os.sched_getaffinity(0)) // 2, 1)
 
@@ -102,16 +109,19 @@ class Guest:
 
 
 def select(test: str, kernel: str, long: bool) -> list[str]:
+    """The suites for one guest, each with its options after a colon."""
+    debug = kernel == "debug"
+    usual = suites_in("stream", "ibs", "rdma")
+    everything = ["kunit"] * debug + usual + suites_in("scripts") + SUITES_32_BIT
     if test:
         suite, _, name = test.partition(".")
-        known = select("", kernel, False) + select("", kernel, True)
+        known = everything + suites_in("long")
         if suite not in known:
             sys.exit(f"{kernel} has no suite '{suite}': choose from {' '.join(known)}")
         return [f"{suite}:-t,{name}" if name else suite]
     if long:
-        return suites_in("long") + ["strain", "transfers"] * (kernel == "debug")
-    return (["kunit"] * (kernel == "debug") + suites_in("stream", "ibs", "rdma", "scripts")
-            + SUITES_32_BIT)
+        return suites_in("long") + everything * debug
+    return ["kunit", *(f"{suite}:{BRIEF}" for suite in usual)] if debug else everything
 
 
 def main() -> int:
@@ -121,7 +131,7 @@ def main() -> int:
     parser.add_argument("--long", action="store_true")
     args = parser.parse_args()
 
-    seconds = 4 * 3600 if args.long or args.test else 1500
+    seconds = 6 * 3600 if args.long or args.test else 3000
     guests = [Guest(kernel, select(args.test, kernel, args.long), seconds,
                     verbose=bool(args.test), brief=kernel == "debug" and not args.long)
               for kernel in args.kernel or KERNELS]

@@ -300,6 +300,10 @@ size_t send_until_full(int fd)
 	char data[CHUNK];
 	size_t total = 0;
 
+	/* The usual mebibyte takes the debug kernel many seconds to deliver. */
+	if (getenv("IBS_BRIEF") && get_option(fd, SOL_SOCKET, SO_SNDBUF) > 128 * KIB)
+		set_option(fd, SOL_SOCKET, SO_SNDBUF, 64 * KIB);
+
 	for (;;) {
 		ssize_t sent;
 
@@ -356,10 +360,10 @@ uint32_t next_random(uint64_t *state)
 	return pattern_word((*state)++ * 0x2545f491) >> 24;
 }
 
-/* "make test" runs a tenth of each long loop on the debug kernel, and "make test-long" all. */
+/* "make test" shortens long loops and transfers on the debug kernel; "make test-long" does not. */
 int volume(int full)
 {
-	return getenv("IBS_BRIEF") ? full / 10 : full;
+	return getenv("IBS_BRIEF") ? (full + 19) / 20 : full;
 }
 
 void become_user(uid_t user, long memlock)

@@ -143,7 +143,7 @@ static void *write_and_read_back(void *number)
 	struct ibs_remote remote = remote_part(shared.remote, (long)number * PAGE, PAGE);
 	struct ibs_buffer buffer;
 
-	for (uint64_t i = 0; i < 100; i++) {
+	for (int i = 0; i < volume(100); i++) {
 		uint64_t position = (uint64_t)number << 32 | i;
 
 		OK(ibs_pool_get(shared_pool, &buffer, IBS_FOREVER));

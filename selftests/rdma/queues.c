@@ -122,7 +122,7 @@ RDMA_TEST(a_bad_array_loses_no_record)
 
 RDMA_TEST(a_notification_follows_its_data)
 {
-	struct rig rig = new_rig(300 * KIB);
+	struct rig rig = new_rig(volume(300) * KIB);
 	int queue = MUST(ibs_queue_open(1, 0));
 
 	OK(ibs_queue_use(rig.server, queue, 9));

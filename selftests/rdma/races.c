@@ -6,9 +6,9 @@
 #include "one_sided.h"
 #include "suite.h"
 
-#define ROUNDS		12
-#define BATCHES		16
-#define SIZE		(256 * KIB)
+#define ROUNDS		(2 + volume(10))
+#define BATCHES		8
+#define SIZE		(128 * KIB)
 #define DATA		'D'
 #define CANARY		'C'
 

@@ -13,13 +13,13 @@ static void single_pages(enum ibs_operation operation)
 	struct rig rig = new_rig(SLOT);
 	bool writes = operation == IBS_OP_WRITE;
 
-	for (int i = 0; i < 500; i++) {
+	for (int i = 0; i < volume(500); i++) {
 		fill_pattern(writes ? rig.local.data : rig.target.data, SLOT, i * SLOT);
 		OK((writes ? ibs_write : ibs_read)(rig.client, &rig.local, &rig.remote));
 		check_pattern(writes ? rig.target.data : rig.local.data, SLOT, i * SLOT);
 	}
-	CHECK_EQ(info_of(rig.client).rdma_bytes_written, writes * 500 * SLOT);
-	CHECK_EQ(info_of(rig.client).rdma_bytes_read, !writes * 500 * SLOT);
+	CHECK_EQ(info_of(rig.client).rdma_bytes_written, writes * volume(500) * SLOT);
+	CHECK_EQ(info_of(rig.client).rdma_bytes_read, !writes * volume(500) * SLOT);
 	/* None of it went by the stream. */
 	CHECK_EQ(info_of(rig.client).bytes_sent + info_of(rig.server).bytes_sent, 0);
 }
@@ -159,7 +159,7 @@ IBS_TEST(the_largest_batch)
 }
 
 /* More than may be in flight, so that the stream could pass it if it were let. */
-#define LARGE	(6 * MIB)
+#define LARGE	(MIB + volume(5 * MIB))
 
 RDMA_TEST(the_stream_waits_behind_earlier_writes)
 {

@@ -86,7 +86,7 @@ STRAIN_TEST(an_edge_when_writable_again)
 STRAIN_TEST(a_transfer_driven_by_edges_alone)
 {
 	struct pair pair = new_pair();
-	size_t total = 3 * MIB, at = 0;
+	size_t total = 300 * KIB + volume(3 * MIB), at = 0;
 	static char data[48 * KIB];
 	bool sending;
 	pid_t child;

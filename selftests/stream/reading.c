@@ -168,7 +168,7 @@ STREAM_TEST(busy_polling_reads_and_still_times_out)
 
 	set_option(pair.server, SOL_SOCKET, SO_BUSY_POLL, 2000);
 	child = fork_child();
-	for (int i = 0; i < 200; i++) {
+	for (int i = 0; i < volume(200); i++) {
 		int fd = child ? pair.server : pair.client;
 
 		if (!child)
@@ -193,7 +193,7 @@ STREAM_TEST(stalled_readers_hurt_nobody)
 		stalled[i] = new_pair();
 		queued[i] = send_until_full(stalled[i].client);
 	}
-	for (int i = 0; i < 100; i++)
+	for (int i = 0; i < volume(100); i++)
 		check_talks(live);
 
 	/* Not even the other direction of their own connection. */

@@ -9,7 +9,7 @@ static size_t message_size(int index)
 	uint64_t seed = index;
 	size_t size = 4L << index % 19;
 
-	if (index == MESSAGES / 2)
+	if (index == 50)
 		return 2 * MIB;
 	return index ? size + next_random(&seed) % size / 4 : 4;
 }

@@ -28,7 +28,7 @@ STRAIN_TEST(the_last_of_many_writes_needs_no_flush)
 	}
 }
 
-#define DUPLEX_BYTES	(2 * MIB)
+#define DUPLEX_BYTES	((size_t)volume(2 * MIB))
 
 static size_t random_piece(uint64_t *seed, size_t left)
 {
@@ -132,7 +132,7 @@ STRAIN_TEST(writev_gathers)
 STRAIN_TEST(sendfile_sends_to_the_end_of_the_file)
 {
 	struct pair pair = new_pair();
-	size_t len = MIB + 123;
+	size_t len = volume(MIB) + 123;
 	int file = MUST(memfd_create("data", 0));
 	char *data = malloc(len);
 	off_t offset = 0;
