@@ -2,19 +2,22 @@
 
 obj-m += ibs.o
 ibs-y := $(addprefix kmod/, \
-	wire.o credit.o state.o reason.o settings.o split.o addr.o \
+	wire.o credit.o state.o reason.o settings.o split.o addr.o trace.o \
+	counters.o account.o filter.o zone.o link.o \
 	device.o buffer.o qp.o pin.o domain.o region.o queue.o batch.o \
 	tx.o rx.o rdma.o inbox.o timer.o conn.o handshake.o \
-	route.o token.o port.o connect.o listen.o \
+	route.o path.o token.o port.o connect.o listen.o \
 	sock.o io.o socket.o info.o sockopt.o \
-	domain_file.o queue_file.o submit.o ioctl.o main.o)
+	domain_file.o queue_file.o submit.o ioctl.o \
+	nl_message.o nl_device.o nl_event.o nl_socket.o nl_counters.o nl_settings.o \
+	netlink.o main.o)
 
 ifdef IBS_KUNIT
 obj-m += ibs_kunit.o
 ibs_kunit-y := $(patsubst $(src)/%.c,%.o,$(wildcard $(src)/kunit/*.c))
 endif
 
-ccflags-y := -I$(src)/uapi -I$(obj)/kmod
+ccflags-y := -I$(src)/uapi -I$(src)/kmod -I$(obj)/kmod
 
 # Defines IBS_HAVE_<NAME> for each kmod/probes/<NAME>.c that this kernel compiles.
 ibs-probes := $(sort $(wildcard $(src)/kmod/probes/*.c))

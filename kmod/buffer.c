@@ -5,10 +5,10 @@
 
 #include "buffer.h"
 
-/* The caller keeps @memcg alive for as long as the pool. */
-void ibs_pool_init(struct ibs_pool *pool, struct mem_cgroup *memcg, u32 size)
+/* The caller keeps @account open for as long as the pool. */
+void ibs_pool_init(struct ibs_pool *pool, const struct ibs_account *account, u32 size)
 {
-	*pool = (struct ibs_pool) { .memcg = memcg, .size = size };
+	*pool = (struct ibs_pool) { .account = account, .size = size };
 	INIT_LIST_HEAD(&pool->all);
 	INIT_LIST_HEAD(&pool->spares);
 }
@@ -47,7 +47,7 @@ static struct ibs_buffer *ibs_buffer_alloc(struct ibs_pool *pool)
 {
 	/* A large buffer is only an optimization, and not worth hard reclaim. */
 	gfp_t effort = pool->size > PAGE_SIZE ? __GFP_NORETRY : 0;
-	struct mem_cgroup *old = set_active_memcg(pool->memcg);
+	struct mem_cgroup *old = set_active_memcg(pool->account->memcg);
 	struct ibs_buffer *buffer = kzalloc(sizeof(*buffer), GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
 
 	if (buffer)
@@ -65,6 +65,7 @@ static struct ibs_buffer *ibs_buffer_alloc(struct ibs_pool *pool)
 	buffer->pool = pool;
 	buffer->size = pool->size;
 	pool->memory += buffer->size;
+	ibs_count(pool->account->counters, BUFFER_MEMORY, buffer->size);
 	list_add(&buffer->pool_node, &pool->all);
 	return buffer;
 }
@@ -76,6 +77,7 @@ static void ibs_buffer_free(struct ibs_buffer *buffer)
 	if (pool->device)
 		ib_dma_unmap_single(pool->device, buffer->dma, buffer->size, pool->direction);
 	pool->memory -= buffer->size;
+	ibs_count(pool->account->counters, BUFFER_MEMORY, -(u64)buffer->size);
 	list_del(&buffer->pool_node);
 	kfree(buffer->data);
 	kfree(buffer);

@@ -5,8 +5,9 @@
 
 #include <rdma/ib_verbs.h>
 
+#include "account.h"
+
 struct ibs_pool;
-struct mem_cgroup;
 
 struct ibs_buffer {
 	struct list_head node;		/* for whoever holds the buffer */
@@ -29,14 +30,14 @@ struct ibs_buffer {
 struct ibs_pool {
 	struct ib_device *device;	/* NULL while nothing is mapped */
 	enum dma_data_direction direction;
-	struct mem_cgroup *memcg;
+	const struct ibs_account *account;
 	u32 size;			/* of new buffers, and of all spares */
 	size_t memory;
 	struct list_head all;
 	struct list_head spares;
 };
 
-void ibs_pool_init(struct ibs_pool *pool, struct mem_cgroup *memcg, u32 size);
+void ibs_pool_init(struct ibs_pool *pool, const struct ibs_account *account, u32 size);
 void ibs_pool_map(struct ibs_pool *pool, struct ib_device *device, enum dma_data_direction dir);
 void ibs_pool_unmap(struct ibs_pool *pool);
 void ibs_pool_resize(struct ibs_pool *pool, u32 size);

@@ -8,6 +8,7 @@
 
 #include <linux/version.h>
 #include <net/sock.h>
+#include <rdma/ib_verbs.h>
 
 #include "probed.h"
 
@@ -38,6 +39,25 @@ static inline void ibs_claim_sol_socket(struct socket *sock)
 {
 #ifdef SOCK_CUSTOM_SOCKOPT
 	set_bit(SOCK_CUSTOM_SOCKOPT, &sock->flags);
+#endif
+}
+
+/* An Ethernet port's interface, for dev_put(), or NULL. */
+static inline struct net_device *ibs_get_port_netdev(struct ib_device *ib, u32 port)
+{
+#ifdef IBS_HAVE_DEVICE_GET_NETDEV
+	return ib_device_get_netdev(ib, port);
+#else
+	struct net_device *dev;
+
+	if (ib->ops.get_netdev)
+		return ib->ops.get_netdev(ib, port);
+
+	spin_lock(&ib->port_data[port].netdev_lock);
+	dev = rcu_dereference_protected(ib->port_data[port].netdev, true);
+	dev_hold(dev);
+	spin_unlock(&ib->port_data[port].netdev_lock);
+	return dev;
 #endif
 }
 

@@ -20,17 +20,22 @@
  *	conn->owner_lock
  * No user memory is touched, and no peer waited for, under conn->lock.
  */
-#include <linux/memcontrol.h>
 #include <linux/module.h>
 #include <linux/sched/mm.h>
 
 #include "conn.h"
+#include "link.h"
+#include "trace.h"
 
 #define IBS_POLL_BATCH		8
 
 static unsigned int max_orphans = 4096;
 module_param(max_orphans, uint, 0644);
 MODULE_PARM_DESC(max_orphans, "Closed connections that may still hold unsent data");
+
+/* By number, from creation to teardown. */
+static DEFINE_XARRAY_ALLOC1(ibs_conns);
+static u32 ibs_next_conn;
 
 static atomic_t ibs_orphans;
 static struct workqueue_struct *ibs_progress_wq;
@@ -40,6 +45,7 @@ void ibs_conn_move(struct ibs_conn *conn, enum ibs_state to)
 {
 	lockdep_assert_held(&conn->lock);
 
+	trace_ibs_state(conn->number, conn->state, to);
 	if (!WARN_ON_ONCE(!ibs_state_may_move(conn->state, to)))
 		WRITE_ONCE(conn->state, to);
 }
@@ -83,6 +89,9 @@ static void ibs_conn_blame(struct ibs_conn *conn, enum ibs_reason reason)
 	/* The caller may have put it in better words already. */
 	if (conn->fault.reason != reason)
 		ibs_fault_set(&conn->fault, reason);
+	ibs_count_failure(conn->account.net, conn->number,
+			  conn->is_incoming && !conn->was_established, &conn->local, &conn->peer,
+			  &conn->fault);
 	ibs_conn_report(conn, IBS_CONN_FAILED);
 }
 
@@ -147,6 +156,7 @@ static enum ibs_reason ibs_conn_complete(struct ibs_conn *conn, const struct ib_
 {
 	const struct ibs_slot *slot;
 
+	trace_ibs_completion(conn->number, wc->wr_id == IBS_WR_ID_RECV, wc);
 	if (wc->status != IB_WC_SUCCESS) {
 		ibs_rdma_blame(&conn->rdma, wc);
 		return ibs_wc_reason(wc);
@@ -352,11 +362,11 @@ static const struct ibs_inbox_ops ibs_conn_inbox_ops = {
 	.reaped	= ibs_conn_on_notice_reaped,
 };
 
-static void ibs_conn_on_evict(struct ibs_device_user *user)
+static void ibs_conn_on_evict(struct ibs_device_user *user, enum ibs_reason reason)
 {
 	struct ibs_conn *conn = container_of(user, struct ibs_conn, device_user);
 
-	set_bit(IBS_CONN_EVICTED, &conn->flags);
+	WRITE_ONCE(conn->evicted, reason);
 	ibs_conn_kick(conn);
 }
 
@@ -365,8 +375,8 @@ static void ibs_conn_progress_work(struct work_struct *work)
 	struct ibs_conn *conn = container_of(work, struct ibs_conn, progress_work.work);
 
 	ibs_conn_lock(conn);
-	if (test_bit(IBS_CONN_EVICTED, &conn->flags)) {
-		ibs_conn_fail(conn, IBS_REASON_DEVICE_REMOVED);
+	if (READ_ONCE(conn->evicted)) {
+		ibs_conn_fail(conn, READ_ONCE(conn->evicted));
 	} else if (test_bit(IBS_CONN_QP_FAILED, &conn->flags)) {
 		/* A failed completion, if there is one, has the better reason. */
 		ibs_conn_poll_now(conn);
@@ -395,8 +405,9 @@ static void ibs_conn_timer_work(struct work_struct *work)
 
 static void ibs_conn_join_domain(struct ibs_conn *conn)
 {
-	struct mem_cgroup *old = set_active_memcg(conn->memcg);
-	struct ibs_domain *domain = conn->domain ?: ibs_domain_create_private(conn->id->device);
+	struct mem_cgroup *old = set_active_memcg(conn->account.memcg);
+	struct ibs_domain *domain = conn->domain ?:
+				    ibs_domain_create_private(&conn->account, conn->id->device);
 
 	set_active_memcg(old);
 	if (IS_ERR(domain)) {
@@ -435,17 +446,20 @@ static void ibs_conn_leave_domain(struct ibs_conn *conn)
 /* Takes @id, which is bound to a device. False if the connection has failed. */
 bool ibs_conn_attach(struct ibs_conn *conn, struct rdma_cm_id *id)
 {
+	struct ibs_link link = { id->device, id->port_num, conn->account.net };
+
 	lockdep_assert_held(&conn->lock);
 
 	conn->id = id;
-	conn->device_port = id->port_num;
-	strscpy(conn->device_name, dev_name(&id->device->dev), sizeof(conn->device_name));
+	conn->device_user.port = id->port_num;
+	strscpy(conn->device_name, id->device->name, sizeof(conn->device_name));
 	ibs_settings_fit_driver(&conn->settings, id->device->ops.driver_id);
 
 	if (ibs_device_attach(&conn->device_user, id->device))
 		ibs_conn_fail(conn, IBS_REASON_NO_DEVICE);
-	else if (!ibs_settings_fit(&conn->settings, &id->device->attrs, &conn->fault))
-		ibs_conn_fail(conn, IBS_REASON_BAD_SETTING);
+	else if (!ibs_link_suits(&link, &conn->settings, &conn->fault) ||
+		 !ibs_settings_fit(&conn->settings, &id->device->attrs, &conn->fault))
+		ibs_conn_fail(conn, conn->fault.reason);
 	else
 		ibs_conn_join_domain(conn);
 	return !ibs_conn_failed(conn);
@@ -454,7 +468,7 @@ bool ibs_conn_attach(struct ibs_conn *conn, struct rdma_cm_id *id)
 /* Makes the queue pair and posts its receives. False if the connection has failed. */
 bool ibs_conn_open_queues(struct ibs_conn *conn)
 {
-	struct mem_cgroup *old = set_active_memcg(conn->memcg);
+	struct mem_cgroup *old = set_active_memcg(conn->account.memcg);
 	int err;
 
 	lockdep_assert_held(&conn->lock);
@@ -493,6 +507,10 @@ void ibs_conn_established(struct ibs_conn *conn)
 {
 	ibs_conn_move(conn, IBS_STATE_ESTABLISHED);
 	conn->was_established = true;
+	if (conn->is_incoming)
+		ibs_count(conn->account.counters, ACCEPTED, 1);
+	else
+		ibs_count(conn->account.counters, CONNECTED, 1);
 	ibs_timer_heard(&conn->timer);
 	ibs_conn_report(conn, IBS_CONN_ESTABLISHED);
 	if (ibs_conn_pending(conn))
@@ -582,38 +600,24 @@ static void ibs_conn_teardown(struct work_struct *work)
 
 	if (conn->is_orphan)
 		atomic_dec(&ibs_orphans);
+	xa_erase(&ibs_conns, conn->number);
+	ibs_uncharge(&conn->account, IBS_RESOURCE_CONNECTIONS, 1);
 	complete_all(&conn->torn_down);
 	ibs_conn_put(conn);
 }
 
-/*
- * Returns the owner's reference. The caller must go on to attach the
- * connection to a device or fail it, so that teardown is sure to come.
- * Its memory is charged to @memcg, or to the current task's if that is NULL.
- */
-struct ibs_conn *ibs_conn_create(const struct ibs_settings *settings,
-				 const struct ibs_options *options, struct ibs_domain *shared,
-				 struct mem_cgroup *memcg)
+static void ibs_conn_init(struct ibs_conn *conn)
 {
-	struct mem_cgroup *old = set_active_memcg(memcg);
-	struct ibs_conn *conn = kzalloc(sizeof(*conn), GFP_KERNEL_ACCOUNT);
-
-	if (conn)
-		conn->memcg = get_mem_cgroup_from_mm(NULL);
-	set_active_memcg(old);
-	if (!conn)
-		return NULL;
+	const struct ibs_account *account = &conn->account;
 
 	mutex_init(&conn->lock);
 	spin_lock_init(&conn->owner_lock);
-	conn->settings = *settings;
-	conn->options = *options;
-	conn->domain = ibs_domain_get(shared);
+	conn->qp.trace_id = conn->number;
 	conn->device_user.evict = ibs_conn_on_evict;
-	ibs_tx_init(&conn->tx, &conn->qp, &conn->credit, &conn->options, conn->memcg);
-	ibs_rx_init(&conn->rx, &conn->qp, &conn->credit, conn->memcg);
-	ibs_rdma_init(&conn->rdma, &conn->qp, &conn->tx);
-	ibs_inbox_init(&conn->inbox, &ibs_conn_inbox_ops, conn->memcg);
+	ibs_tx_init(&conn->tx, &conn->qp, &conn->credit, &conn->options, account);
+	ibs_rx_init(&conn->rx, &conn->qp, &conn->credit, account);
+	ibs_rdma_init(&conn->rdma, &conn->qp, &conn->tx, account);
+	ibs_inbox_init(&conn->inbox, &ibs_conn_inbox_ops, account);
 	ibs_timer_init(&conn->timer, &conn->tx, &conn->rx, &conn->rdma);
 	INIT_LIST_HEAD(&conn->listener_node);
 	INIT_DELAYED_WORK(&conn->progress_work, ibs_conn_progress_work);
@@ -623,6 +627,64 @@ struct ibs_conn *ibs_conn_create(const struct ibs_settings *settings,
 
 	kref_init(&conn->ref);
 	kref_get(&conn->ref);
+}
+
+static struct ibs_conn *ibs_conn_alloc(const struct ibs_account *account)
+{
+	struct mem_cgroup *old = set_active_memcg(account->memcg);
+	struct ibs_conn *conn = kzalloc(sizeof(*conn), GFP_KERNEL_ACCOUNT);
+
+	set_active_memcg(old);
+	if (conn && xa_alloc_cyclic(&ibs_conns, &conn->number, NULL, xa_limit_32b, &ibs_next_conn,
+				    GFP_KERNEL) < 0) {
+		kfree(conn);
+		return NULL;
+	}
+	return conn;
+}
+
+/*
+ * Returns the owner's reference, or NULL and the reason in @fault. The caller
+ * must go on to attach the connection to a device or fail it, so that teardown
+ * is sure to come.
+ */
+struct ibs_conn *ibs_conn_create(const struct ibs_settings *settings,
+				 const struct ibs_options *options, struct ibs_domain *shared,
+				 const struct ibs_account *account, struct ibs_fault *fault)
+{
+	struct ibs_conn *conn;
+
+	if (!ibs_charge(account, IBS_RESOURCE_CONNECTIONS, 1)) {
+		ibs_fault_set(fault, IBS_REASON_USER_LIMIT);
+		return NULL;
+	}
+	conn = ibs_conn_alloc(account);
+	if (!conn) {
+		ibs_uncharge(account, IBS_RESOURCE_CONNECTIONS, 1);
+		ibs_fault_set(fault, IBS_REASON_NO_RESOURCES);
+		return NULL;
+	}
+
+	conn->settings = *settings;
+	conn->options = *options;
+	conn->domain = ibs_domain_get(shared);
+	ibs_account_copy(&conn->account, account);
+	ibs_conn_init(conn);
+	/* Its slot is reserved, so this cannot fail. */
+	xa_store(&ibs_conns, conn->number, conn, GFP_KERNEL);
+	return conn;
+}
+
+/* A reference to the first connection of @net from *@index on, which is moved to it. */
+struct ibs_conn *ibs_conn_get_next(const struct net *net, unsigned long *index)
+{
+	struct ibs_conn *conn;
+
+	rcu_read_lock();
+	xa_for_each_start(&ibs_conns, *index, conn, *index)
+		if (net_eq(conn->account.net, net) && kref_get_unless_zero(&conn->ref))
+			break;
+	rcu_read_unlock();
 	return conn;
 }
 
@@ -633,7 +695,7 @@ static void ibs_conn_free(struct kref *ref)
 	ibs_tx_destroy(&conn->tx);
 	ibs_rx_destroy(&conn->rx);
 	ibs_inbox_destroy(&conn->inbox);
-	mem_cgroup_put(conn->memcg);
+	ibs_account_close(&conn->account);
 	/* A system call finds it, and may even take its lock, under RCU. */
 	kfree_rcu(conn, rcu);
 }

@@ -36,16 +36,17 @@ enum {
 	IBS_CONN_PENDING,	/* the completion queue has fired and is not armed */
 	IBS_CONN_URGENT,	/* no task is sure to look, and a completion cannot wait */
 	IBS_CONN_QP_FAILED,
-	IBS_CONN_EVICTED,
 };
 
 struct ibs_conn {
 	struct mutex lock;		/* guards all that is not marked otherwise */
 	enum ibs_state state;		/* may be read without the lock */
 	unsigned long flags;
+	enum ibs_reason evicted;	/* set without the lock */
 	unsigned int sleepers;		/* tasks that will take the lock when woken */
 	bool wants_space;		/* the owner is to hear when it is writable */
 	bool refuses_data;		/* nobody will read: data resets the connection */
+	bool is_incoming;
 	bool was_established;
 	bool is_orphan;			/* counts against the limit on those */
 
@@ -73,10 +74,10 @@ struct ibs_conn {
 	struct ibs_addr local, peer;	/* constant once the owner can see them */
 	u8 wire_version;
 	u32 wire_features;
-	u32 device_port;
 	char device_name[IB_DEVICE_NAME_MAX];
 	struct ibs_fault fault;
-	struct mem_cgroup *memcg;
+	struct ibs_account account;
+	u32 number;			/* what users know as its id */
 
 	/* The connecting side's state, and what ends it when teardown begins. */
 	void *dial;
@@ -94,7 +95,8 @@ extern struct workqueue_struct *ibs_slow_wq;
 
 struct ibs_conn *ibs_conn_create(const struct ibs_settings *settings,
 				 const struct ibs_options *options, struct ibs_domain *shared,
-				 struct mem_cgroup *memcg);
+				 const struct ibs_account *account, struct ibs_fault *fault);
+struct ibs_conn *ibs_conn_get_next(const struct net *net, unsigned long *index);
 void ibs_conn_put(struct ibs_conn *conn);
 void ibs_conn_set_owner(struct ibs_conn *conn, const struct ibs_owner_ops *ops, void *owner);
 void ibs_conn_set_options(struct ibs_conn *conn, const struct ibs_options *options);

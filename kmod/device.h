@@ -3,7 +3,7 @@
 #ifndef IBS_DEVICE_H
 #define IBS_DEVICE_H
 
-#include <rdma/ib_verbs.h>
+#include "link.h"
 
 struct ibs_device {
 	struct ib_device *ib;
@@ -13,21 +13,32 @@ struct ibs_device {
 
 	struct list_head users;		/* under ibs_device_lock */
 	wait_queue_head_t unused;
+
+	struct ib_event_handler events;
+	struct delayed_work port_work;
 };
 
 struct ibs_device_user {
 	struct ibs_device *device;	/* valid from attach to detach */
+	u32 port;			/* the one that it depends on, or 0 */
 	struct list_head node;
 	/* Must not sleep, and must lead to a detach without a program's help. */
-	void (*evict)(struct ibs_device_user *user);
+	void (*evict)(struct ibs_device_user *user, enum ibs_reason reason);
+};
+
+/* Who hears about devices. The first two may sleep; the last may not wait for the RTNL. */
+struct ibs_device_watcher {
+	void (*added)(struct ib_device *ib);
+	void (*removing)(struct ib_device *ib);
+	void (*changed)(void);
 };
 
 int ibs_device_attach(struct ibs_device_user *user, struct ib_device *ib);
 void ibs_device_detach(struct ibs_device_user *user);
-struct ib_device *ibs_device_get_next(const struct net *net, u32 *index);
+int ibs_devices_walk(struct net *net, int (*visit)(const struct ibs_link *, void *), void *context);
 u32 ibs_device_next_vector(struct ibs_device *device);
 
-int ibs_devices_init(void);
+int ibs_devices_init(const struct ibs_device_watcher *watcher);
 void ibs_devices_exit(void);
 
 #endif

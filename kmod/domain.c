@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "domain.h"
+#include "filter.h"
 
 /* Only to tell another domain's region from none at all. The entries are not followed. */
 static DEFINE_XARRAY_ALLOC1(ibs_domain_ids);
@@ -8,6 +9,36 @@ static u32 ibs_next_domain_id;
 bool ibs_domain_exists(u32 id)
 {
 	return xa_load(&ibs_domain_ids, id);
+}
+
+/* Charged to the current task, so that passing a descriptor escapes no limit. */
+struct ibs_region *ibs_region_alloc(const struct ibs_domain *domain)
+{
+	struct ibs_region *region = kzalloc(struct_size(region, pins, domain->nr_pds),
+					    GFP_KERNEL_ACCOUNT);
+
+	if (!region || ibs_account_open(&region->account, domain->account.net)) {
+		kfree(region);
+		return ERR_PTR(-ENOMEM);
+	}
+	if (!ibs_charge(&region->account, IBS_RESOURCE_REGIONS, 1)) {
+		ibs_account_close(&region->account);
+		kfree(region);
+		return ERR_PTR(-ENOSPC);
+	}
+	refcount_set(&region->users, 1);
+	return region;
+}
+
+void ibs_region_free(const struct ibs_domain *domain, struct ibs_region *region)
+{
+	unsigned int i;
+
+	for (i = 0; i < domain->nr_pds; i++)
+		ibs_pin_release(&region->pins[i]);
+	ibs_uncharge(&region->account, IBS_RESOURCE_REGIONS, 1);
+	ibs_account_close(&region->account);
+	kfree_rcu(region, rcu);
 }
 
 void ibs_pd_put(struct ibs_pd *pd)
@@ -43,7 +74,7 @@ static void ibs_pd_evict_work(struct work_struct *work)
 	ibs_pd_retire(container_of(work, struct ibs_pd, evict_work));
 }
 
-static void ibs_pd_on_evict(struct ibs_device_user *user)
+static void ibs_pd_on_evict(struct ibs_device_user *user, enum ibs_reason reason)
 {
 	queue_work(system_unbound_wq, &container_of(user, struct ibs_pd, user)->evict_work);
 }
@@ -80,9 +111,14 @@ static void ibs_domain_free(struct kref *ref)
 		cancel_work_sync(&pd->evict_work);
 	}
 
-	xa_for_each(&domain->regions, index, region)
-		kfree(region);
+	xa_for_each(&domain->regions, index, region) {
+		ibs_region_free(domain, region);
+		cond_resched();
+	}
 	xa_destroy(&domain->regions);
+	if (!domain->is_private)
+		ibs_uncharge(&domain->account, IBS_RESOURCE_DOMAINS, 1);
+	ibs_account_close(&domain->account);
 	xa_erase(&ibs_domain_ids, domain->id);
 	mutex_destroy(&domain->lock);
 	kvfree(domain);
@@ -95,8 +131,9 @@ void ibs_domain_put(struct ibs_domain *domain)
 		kref_put(&domain->ref, ibs_domain_free);
 }
 
-static struct ibs_domain *ibs_domain_alloc(unsigned int max_pds)
+static struct ibs_domain *ibs_domain_alloc(const struct ibs_account *account, bool is_private)
 {
+	unsigned int max_pds = is_private ? 1 : IBS_MAX_DOMAIN_DEVICES;
 	struct ibs_domain *domain = kvzalloc(struct_size(domain, pds, max_pds), GFP_KERNEL_ACCOUNT);
 
 	if (!domain)
@@ -108,6 +145,8 @@ static struct ibs_domain *ibs_domain_alloc(unsigned int max_pds)
 		return NULL;
 	}
 	kref_init(&domain->ref);
+	domain->is_private = is_private;
+	ibs_account_copy(&domain->account, account);
 	mutex_init(&domain->lock);
 	xa_init_flags(&domain->regions, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
 	return domain;
@@ -122,7 +161,7 @@ static int ibs_domain_add_device(struct ibs_domain *domain, struct ib_device *de
 	pd->domain = domain;
 	pd->user.evict = ibs_pd_on_evict;
 	INIT_WORK(&pd->evict_work, ibs_pd_evict_work);
-	strscpy(pd->device_name, dev_name(&device->dev), sizeof(pd->device_name));
+	strscpy(pd->device_name, device->name, sizeof(pd->device_name));
 	/* The second keeps an eviction from finishing before this has. */
 	refcount_set(&pd->ref, 2);
 	if (ibs_device_attach(&pd->user, device))
@@ -145,54 +184,69 @@ static struct ibs_domain *ibs_domain_finish(struct ibs_domain *domain, int err)
 }
 
 /* With a protection domain of its own, a key works on one connection only. */
-struct ibs_domain *ibs_domain_create_private(struct ib_device *device)
+struct ibs_domain *ibs_domain_create_private(const struct ibs_account *account,
+					     struct ib_device *device)
 {
-	struct ibs_domain *domain = ibs_domain_alloc(1);
+	struct ibs_domain *domain = ibs_domain_alloc(account, true);
 
 	if (!domain)
 		return ERR_PTR(-ENOMEM);
-	domain->is_private = true;
 	return ibs_domain_finish(domain, ibs_domain_add_device(domain, device));
 }
 
-static bool ibs_is_named(const struct ib_device *device, const char (*names)[IBS_DEVICE_NAME_MAX],
-			 unsigned int nr_names)
-{
-	unsigned int i;
+struct ibs_device_choice {
+	struct ibs_domain *domain;
+	const char (*names)[IBS_DEVICE_NAME_MAX];
+	unsigned int nr_names;
+};
 
-	for (i = 0; i < nr_names; i++)
-		if (!strncmp(names[i], dev_name(&device->dev), IBS_DEVICE_NAME_MAX))
-			return true;
-	return false;
+static int ibs_domain_add_if_chosen(const struct ibs_link *link, void *context)
+{
+	const struct ibs_device_choice *choice = context;
+
+	if (link->port || !ibs_filter_allows(link->ib) ||
+	    (choice->nr_names && !ibs_device_is_named(link->ib, choice->names, choice->nr_names)))
+		return 0;
+	if (choice->domain->nr_pds == IBS_MAX_DOMAIN_DEVICES)
+		return -E2BIG;
+	return ibs_domain_add_device(choice->domain, link->ib);
 }
 
 static int ibs_domain_add_devices(struct ibs_domain *domain, struct net *net,
 				  const char (*names)[IBS_DEVICE_NAME_MAX], unsigned int nr_names)
 {
-	struct ib_device *device;
-	u32 next = 0;
-	int err = 0;
+	struct ibs_device_choice choice = { domain, names, nr_names };
 
-	while (!err && (device = ibs_device_get_next(net, &next))) {
-		if (nr_names && !ibs_is_named(device, names, nr_names))
-			err = 0;
-		else if (domain->nr_pds == IBS_MAX_DOMAIN_DEVICES)
-			err = -E2BIG;
-		else
-			err = ibs_domain_add_device(domain, device);
-		ib_device_put(device);
-	}
-	return err ?: domain->nr_pds < max(nr_names, 1U) ? -ENODEV : 0;
+	return ibs_devices_walk(net, ibs_domain_add_if_chosen, &choice) ?:
+	       domain->nr_pds < max(nr_names, 1U) ? -ENODEV : 0;
 }
 
-/* On the named devices of @net, or on all of them if there are no names. */
+static struct ibs_domain *ibs_domain_alloc_shared(const struct ibs_account *account)
+{
+	struct ibs_domain *domain;
+
+	if (!ibs_charge(account, IBS_RESOURCE_DOMAINS, 1))
+		return ERR_PTR(-ENOSPC);
+
+	domain = ibs_domain_alloc(account, false);
+	if (!domain)
+		ibs_uncharge(account, IBS_RESOURCE_DOMAINS, 1);
+	return domain ?: ERR_PTR(-ENOMEM);
+}
+
+/* On the named devices of @net, or on all that it may use if there are no names. */
 struct ibs_domain *ibs_domain_create_shared(struct net *net,
 					    const char (*names)[IBS_DEVICE_NAME_MAX],
 					    unsigned int nr_names)
 {
-	struct ibs_domain *domain = ibs_domain_alloc(IBS_MAX_DOMAIN_DEVICES);
+	struct ibs_account account;
+	struct ibs_domain *domain;
 
-	if (!domain)
+	if (ibs_account_open(&account, net))
 		return ERR_PTR(-ENOMEM);
+	domain = ibs_domain_alloc_shared(&account);
+	ibs_account_close(&account);
+	if (IS_ERR(domain))
+		return domain;
 	return ibs_domain_finish(domain, ibs_domain_add_devices(domain, net, names, nr_names));
 }

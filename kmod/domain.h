@@ -33,6 +33,7 @@ struct ibs_region {
 	u64 length;
 	u32 access;
 	refcount_t users;		/* its domain, and each run of pieces in a batch */
+	struct ibs_account account;	/* of whoever registered it */
 	struct rcu_head rcu;
 	struct ibs_pin pins[];		/* one for each of the domain's devices */
 };
@@ -41,6 +42,7 @@ struct ibs_domain {
 	struct kref ref;
 	u32 id;				/* the upper half of its regions' ids */
 	bool is_private;		/* made for one connection */
+	struct ibs_account account;
 
 	struct mutex lock;		/* guards changes to @regions, and their pins' release */
 	struct xarray regions;
@@ -51,12 +53,16 @@ struct ibs_domain {
 	struct ibs_pd pds[];
 };
 
-struct ibs_domain *ibs_domain_create_private(struct ib_device *device);
+struct ibs_domain *ibs_domain_create_private(const struct ibs_account *account,
+					     struct ib_device *device);
 struct ibs_domain *ibs_domain_create_shared(struct net *net,
 					    const char (*names)[IBS_DEVICE_NAME_MAX],
 					    unsigned int nr_names);
 void ibs_domain_put(struct ibs_domain *domain);
 bool ibs_domain_exists(u32 id);
+
+struct ibs_region *ibs_region_alloc(const struct ibs_domain *domain);
+void ibs_region_free(const struct ibs_domain *domain, struct ibs_region *region);
 
 struct ibs_pd *ibs_domain_get_pd(struct ibs_domain *domain, const struct ib_device *device);
 void ibs_pd_put(struct ibs_pd *pd);

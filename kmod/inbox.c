@@ -12,9 +12,9 @@ struct ibs_notice {
 };
 
 void ibs_inbox_init(struct ibs_inbox *inbox, const struct ibs_inbox_ops *ops,
-		    struct mem_cgroup *memcg)
+		    const struct ibs_account *account)
 {
-	*inbox = (struct ibs_inbox) { .ops = ops, .memcg = memcg };
+	*inbox = (struct ibs_inbox) { .ops = ops, .account = account };
 	INIT_LIST_HEAD(&inbox->held);
 }
 
@@ -69,7 +69,7 @@ enum ibs_reason ibs_inbox_add(struct ibs_inbox *inbox, u32 value, u64 length)
 	if (inbox->outstanding == IBS_NOTIFY_CREDITS)
 		return IBS_REASON_BAD_CREDIT;
 
-	old = set_active_memcg(inbox->memcg);
+	old = set_active_memcg(inbox->account->memcg);
 	notice = kzalloc(sizeof(*notice), GFP_KERNEL_ACCOUNT);
 	set_active_memcg(old);
 	if (!notice)

@@ -7,6 +7,7 @@
 #ifndef IBS_INBOX_H
 #define IBS_INBOX_H
 
+#include "account.h"
 #include "queue.h"
 
 struct ibs_inbox;
@@ -20,7 +21,7 @@ struct ibs_inbox_ops {
 
 struct ibs_inbox {
 	const struct ibs_inbox_ops *ops;
-	struct mem_cgroup *memcg;
+	const struct ibs_account *account;
 	struct ibs_queue *queue;
 	u64 cookie;
 
@@ -31,7 +32,7 @@ struct ibs_inbox {
 };
 
 void ibs_inbox_init(struct ibs_inbox *inbox, const struct ibs_inbox_ops *ops,
-		    struct mem_cgroup *memcg);
+		    const struct ibs_account *account);
 void ibs_inbox_destroy(struct ibs_inbox *inbox);
 void ibs_inbox_attach(struct ibs_inbox *inbox, struct ibs_queue *queue, u64 cookie);
 enum ibs_reason ibs_inbox_add(struct ibs_inbox *inbox, u32 value, u64 length);

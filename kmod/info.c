@@ -21,13 +21,15 @@ void ibs_get_fault(struct ibs_sock *isk, struct ibs_fault *fault)
 		*fault = isk->fault;
 }
 
-static void ibs_get_conn_info(struct ibs_conn *conn, struct ibs_info *info)
+void ibs_get_conn_info(struct ibs_conn *conn, struct ibs_info *info)
 {
-	ibs_conn_lock(conn);
+	lockdep_assert_held(&conn->lock);
+
+	info->id = conn->number;
 	info->state = conn->state;
 	info->wire_version = conn->wire_version;
 	strscpy(info->device, conn->device_name, sizeof(info->device));
-	info->device_port = conn->device_port;
+	info->device_port = conn->device_user.port;
 	info->inline_size = conn->qp.inline_size;
 	info->send_credits = conn->credit.credits;
 	info->send_window = conn->credit.window;
@@ -47,11 +49,11 @@ static void ibs_get_conn_info(struct ibs_conn *conn, struct ibs_info *info)
 	info->credit_stalls = conn->tx.credit_stalls;
 	info->rdma_bytes_written = conn->rdma.bytes_written;
 	info->rdma_bytes_read = conn->rdma.bytes_read;
+	info->batches_queued = conn->rdma.nr_batches;
 
 	spin_lock_irq(&conn->owner_lock);
 	info->completion_events = conn->completion_events;
 	spin_unlock_irq(&conn->owner_lock);
-	ibs_conn_unlock(conn);
 }
 
 void ibs_get_info(struct ibs_sock *isk, struct ibs_info *info)
@@ -62,8 +64,11 @@ void ibs_get_info(struct ibs_sock *isk, struct ibs_info *info)
 	memset(info, 0, sizeof(*info));
 	info->features = IBS_FEATURE_STREAM | IBS_FEATURE_RDMA;
 	info->state = isk->sk.sk_state == TCP_LISTEN ? IBS_STATE_LISTENING : IBS_STATE_IDLE;
-	if (conn)
+	if (conn) {
+		ibs_conn_lock(conn);
 		ibs_get_conn_info(conn, info);
+		ibs_conn_unlock(conn);
+	}
 	ibs_get_fault(isk, &fault);
 	info->reason = fault.reason;
 }

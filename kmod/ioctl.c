@@ -112,6 +112,9 @@ static int ibs_call_on_conn(struct sock *sk, unsigned int cmd, struct ibs_arg ar
 	case IBS_CALL(IBS_IOC_FLUSH):
 		ret = ibs_call_flush(sk, conn, arg);
 		break;
+	case IBS_CALL(IBS_IOC_CHECK):
+		ret = ibs_call_check(sk, conn, arg);
+		break;
 	case IBS_CALL(IBS_IOC_QUEUE_ATTACH):
 		ret = ibs_call_attach_queue(conn, arg);
 		break;
@@ -131,6 +134,7 @@ static int ibs_call(struct sock *sk, unsigned int cmd, struct ibs_arg arg)
 	switch (IBS_CALL(cmd)) {
 	case IBS_CALL(IBS_IOC_SUBMIT):
 	case IBS_CALL(IBS_IOC_FLUSH):
+	case IBS_CALL(IBS_IOC_CHECK):
 	case IBS_CALL(IBS_IOC_QUEUE_ATTACH):
 	case IBS_CALL(IBS_IOC_CANCEL):
 	case IBS_CALL(IBS_IOC_ABORT):

@@ -3,7 +3,6 @@
  * A request is answered in rdma_cm's handler, without waiting for accept().
  * The connection has no socket until then, and keeps what it receives.
  */
-#include <linux/memcontrol.h>
 #include <rdma/ib_addr.h>
 #include <rdma/ib_cm.h>
 
@@ -19,6 +18,7 @@ struct ibs_incoming {
 	struct ibs_hello hello;
 	struct ibs_addr local, peer;
 	int ifindex;
+	struct ibs_fault fault;
 };
 
 void ibs_listener_init(struct ibs_listener *listener, void (*ready)(struct ibs_listener *))
@@ -39,17 +39,19 @@ void ibs_listener_configure(struct ibs_listener *listener, unsigned int backlog,
 	spin_unlock(&listener->lock);
 }
 
-int ibs_listener_start(struct ibs_listener *listener, struct ibs_binding *binding,
+int ibs_listener_start(struct ibs_listener *listener, struct net *net, struct ibs_binding *binding,
 		       const struct ibs_claim *claim, struct ibs_domain *domain)
 {
 	int err;
 
 	listener->domain = domain;
 	/* Connections are made in a worker, and charged to the program that listens. */
-	listener->memcg = get_mem_cgroup_from_mm(current->mm);
+	err = ibs_account_open(&listener->account, net);
+	if (err)
+		return err;
 	err = ibs_binding_listen(binding, claim, listener);
 	if (err)
-		mem_cgroup_put(listener->memcg);
+		ibs_account_close(&listener->account);
 	return err;
 }
 
@@ -92,7 +94,7 @@ void ibs_listener_stop(struct ibs_listener *listener, struct ibs_binding *bindin
 		ibs_conn_close(conn, true);
 		ibs_conn_put(conn);
 	}
-	mem_cgroup_put(listener->memcg);
+	ibs_account_close(&listener->account);
 }
 
 void ibs_listener_fault(struct ibs_listener *listener, struct ibs_fault *fault)
@@ -191,7 +193,7 @@ static void ibs_child_answer(struct ibs_conn *conn, const struct ibs_incoming *r
 
 /* If this returns no reason, the id belongs to a connection, whatever became of that. */
 static enum ibs_reason ibs_listener_admit(struct ibs_listener *listener,
-					  const struct ibs_incoming *request)
+					  struct ibs_incoming *request)
 {
 	struct ibs_settings settings;
 	struct ibs_options options;
@@ -207,15 +209,21 @@ static enum ibs_reason ibs_listener_admit(struct ibs_listener *listener,
 	if (full)
 		return IBS_REASON_BUSY;
 
-	conn = ibs_conn_create(&settings, &options, listener->domain, listener->memcg);
-	if (!conn)
-		return IBS_REASON_NO_RESOURCES;
-	conn->local = request->local;
-	conn->peer = request->peer;
+	conn = ibs_conn_create(&settings, &options, listener->domain, &listener->account,
+			       &request->fault);
+	if (!conn) {
+		spin_lock(&listener->lock);
+		listener->fault = request->fault;
+		spin_unlock(&listener->lock);
+		return request->fault.reason;
+	}
 	request->id->context = conn;
 	request->id->event_handler = ibs_child_handler;
 
 	ibs_conn_lock(conn);
+	conn->is_incoming = true;
+	conn->local = request->local;
+	conn->peer = request->peer;
 	ibs_conn_set_owner(conn, &ibs_child_ops, listener);
 	spin_lock(&listener->lock);
 	list_add_tail(&conn->listener_node, &listener->handshaking);
@@ -257,6 +265,7 @@ static enum ibs_reason ibs_request_identify(struct ibs_incoming *request)
 {
 	const struct rdma_addr *addr = &request->id->route.addr;
 	struct net *net = addr->dev_addr.net;
+	enum ibs_reason reason;
 
 	if (addr->src_addr.ss_family != AF_INET && addr->src_addr.ss_family != AF_INET6)
 		return IBS_REASON_POLICY;
@@ -264,6 +273,10 @@ static enum ibs_reason ibs_request_identify(struct ibs_incoming *request)
 	request->ifindex = addr->dev_addr.bound_dev_if;
 	ibs_request_address(request, &request->local, &addr->src_addr);
 	ibs_request_address(request, &request->peer, &addr->dst_addr);
+	reason = ibs_hello_decode(&request->hello, request->param->private_data,
+				  request->param->private_data_len);
+	if (reason)
+		return reason;
 	request->peer.port = request->hello.source_port ?: request->peer.port;
 
 	if (memchr_inv(request->hello.token, 0, sizeof(request->hello.token))) {
@@ -282,11 +295,8 @@ static enum ibs_reason ibs_request_identify(struct ibs_incoming *request)
 static enum ibs_reason ibs_request_dispatch(struct ibs_port *port, struct ibs_incoming *request)
 {
 	struct ibs_listener *listener;
-	enum ibs_reason reason;
+	enum ibs_reason reason = ibs_request_identify(request);
 
-	reason = ibs_hello_decode(&request->hello, request->param->private_data,
-				  request->param->private_data_len) ?:
-		 ibs_request_identify(request);
 	if (reason)
 		return reason;
 
@@ -309,6 +319,9 @@ int ibs_listen_handler(struct rdma_cm_id *id, struct rdma_cm_event *event)
 	if (!reason)
 		return 0;
 
+	ibs_fault_set(&request.fault, reason);
+	ibs_count_failure(id->route.addr.dev_addr.net, 0, true, &request.local, &request.peer,
+			  &request.fault);
 	ibs_reject(id, reason);
 	/* rdma_cm destroys the new id. */
 	return -ECONNREFUSED;

@@ -10,7 +10,7 @@
 struct ibs_listener {
 	/* A connection is ready to be taken. Must not sleep. */
 	void (*ready)(struct ibs_listener *listener);
-	struct mem_cgroup *memcg;	/* from start to stop */
+	struct ibs_account account;	/* from start to stop */
 	struct ibs_domain *domain;	/* shared, or NULL; its socket holds it */
 
 	spinlock_t lock;		/* guards what follows */
@@ -26,7 +26,7 @@ struct ibs_listener {
 void ibs_listener_init(struct ibs_listener *listener, void (*ready)(struct ibs_listener *));
 void ibs_listener_configure(struct ibs_listener *listener, unsigned int backlog,
 			    const struct ibs_settings *settings, const struct ibs_options *options);
-int ibs_listener_start(struct ibs_listener *listener, struct ibs_binding *binding,
+int ibs_listener_start(struct ibs_listener *listener, struct net *net, struct ibs_binding *binding,
 		       const struct ibs_claim *claim, struct ibs_domain *domain);
 void ibs_listener_stop(struct ibs_listener *listener, struct ibs_binding *binding);
 struct ibs_conn *ibs_listener_take(struct ibs_listener *listener);

@@ -4,9 +4,12 @@
 
 #include "io.h"
 #include "ioctl.h"
+#include "netlink.h"
+#include "nl_event.h"
 #include "sock.h"
 #include "socket.h"
 #include "sockopt.h"
+#include "zone.h"
 
 static const struct proto_ops ibs_stream_ops = {
 	.family		= PF_IBS,
@@ -51,46 +54,74 @@ static const struct net_proto_family ibs_family = {
 	.create	= ibs_create,
 };
 
-static int __init ibs_init(void)
+static int ibs_start_devices(void)
 {
-	int err;
+	return ibs_devices_init(&ibs_announcer);
+}
 
-	err = ibs_conns_init();
+static int ibs_start_ports(void)
+{
+	return ibs_ports_init(ibs_listen_handler);
+}
+
+static int ibs_start_sockets(void)
+{
+	int err = proto_register(&ibs_proto, 1);
+
 	if (err)
 		return err;
-	err = ibs_devices_init();
-	if (err)
-		goto exit_conns;
-	err = ibs_ports_init(ibs_listen_handler);
-	if (err)
-		goto exit_devices;
-	err = proto_register(&ibs_proto, 1);
-	if (err)
-		goto exit_ports;
 	err = sock_register(&ibs_family);
 	if (err)
-		goto unregister_proto;
-	return 0;
-
-unregister_proto:
-	proto_unregister(&ibs_proto);
-exit_ports:
-	ibs_ports_exit();
-exit_devices:
-	ibs_devices_exit();
-exit_conns:
-	ibs_conns_exit();
+		proto_unregister(&ibs_proto);
 	return err;
+}
+
+static void ibs_stop_sockets(void)
+{
+	sock_unregister(PF_IBS);
+	proto_unregister(&ibs_proto);
+}
+
+/* Started in this order, and stopped in the reverse. */
+static const struct {
+	int (*start)(void);
+	void (*stop)(void);
+} ibs_parts[] = {
+	{ ibs_counters_init,	ibs_counters_exit },
+	{ ibs_zones_init,	ibs_zones_exit },
+	{ ibs_conns_init,	ibs_conns_exit },
+	{ ibs_start_devices,	ibs_devices_exit },
+	{ ibs_start_ports,	ibs_ports_exit },
+	{ ibs_netlink_init,	ibs_netlink_exit },
+	{ ibs_events_init,	ibs_events_exit },
+	{ ibs_start_sockets,	ibs_stop_sockets },
+};
+
+static void ibs_stop_parts(size_t count)
+{
+	while (count--)
+		ibs_parts[count].stop();
+}
+
+static int __init ibs_init(void)
+{
+	size_t i;
+
+	for (i = 0; i < ARRAY_SIZE(ibs_parts); i++) {
+		int err = ibs_parts[i].start();
+
+		if (err) {
+			ibs_stop_parts(i);
+			return err;
+		}
+	}
+	return 0;
 }
 
 /* Open sockets pin the module. Closed connections do not, and are evicted here. */
 static void __exit ibs_exit(void)
 {
-	sock_unregister(PF_IBS);
-	proto_unregister(&ibs_proto);
-	ibs_ports_exit();
-	ibs_devices_exit();
-	ibs_conns_exit();
+	ibs_stop_parts(ARRAY_SIZE(ibs_parts));
 }
 
 module_init(ibs_init);

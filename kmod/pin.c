@@ -70,8 +70,9 @@ int ibs_pin_check(const struct ibs_region_register *request)
  * The RDMA core counts pinned pages for each process, and a region outlives
  * its process if the descriptor does. So count them for the user as well.
  */
-static int ibs_pin_charge(struct ibs_pin *pin, unsigned long pages)
+static int ibs_pin_charge_memlock(struct ibs_pin *pin)
 {
+	unsigned long pages = pin->pages;
 	unsigned long limit = rlimit(RLIMIT_MEMLOCK) >> PAGE_SHIFT;
 	struct user_struct *user = current_user();
 	long old = atomic_long_read(&user->locked_vm);
@@ -87,17 +88,33 @@ static int ibs_pin_charge(struct ibs_pin *pin, unsigned long pages)
 	} while (!atomic_long_try_cmpxchg(&user->locked_vm, &old, old + pages));
 
 	pin->user = get_uid(user);
-	pin->pages = pages;
 	return 0;
 }
 
 static void ibs_pin_uncharge(struct ibs_pin *pin)
 {
+	ibs_uncharge(pin->account, IBS_RESOURCE_PINNED_MEMORY, (u64)pin->pages << PAGE_SHIFT);
 	if (!pin->user)
 		return;
 	atomic_long_sub(pin->pages, &pin->user->locked_vm);
 	free_uid(pin->user);
 	pin->user = NULL;
+}
+
+static int ibs_pin_charge(struct ibs_pin *pin, const struct ibs_account *account,
+			  unsigned long pages)
+{
+	int err;
+
+	pin->account = account;
+	pin->pages = pages;
+	if (!ibs_charge(account, IBS_RESOURCE_PINNED_MEMORY, (u64)pages << PAGE_SHIFT))
+		return -EDQUOT;
+
+	err = ibs_pin_charge_memlock(pin);
+	if (err)
+		ibs_pin_uncharge(pin);
+	return err;
 }
 
 static bool ibs_reads_land_as_writes(const struct ib_device *device)
@@ -142,13 +159,13 @@ static u64 ibs_choose_base(const struct ib_device *device,
 	       (request->address & kept);
 }
 
-static bool ibs_pages_on_demand(const struct ib_device *device)
+bool ibs_pages_on_demand(const struct ib_device *device)
 {
 	return device->attrs.kernel_cap_flags & IBK_ON_DEMAND_PAGING;
 }
 
 /* Pins from the current task. @request has passed ibs_pin_check(). */
-int ibs_pin_create(struct ibs_pin *pin, struct ib_pd *pd,
+int ibs_pin_create(struct ibs_pin *pin, struct ib_pd *pd, const struct ibs_account *account,
 		   const struct ibs_region_register *request)
 {
 	unsigned long pages = DIV_ROUND_UP_ULL(offset_in_page(request->address) + request->length,
@@ -166,7 +183,8 @@ int ibs_pin_create(struct ibs_pin *pin, struct ib_pd *pd,
 		return -EFBIG;
 
 	/* Paging on demand pins only the core's tables. */
-	err = ibs_pin_charge(pin, DIV_ROUND_UP(pages, on_demand ? IBS_ODP_PAGES_PER_PAGE : 1));
+	err = ibs_pin_charge(pin, account,
+			     DIV_ROUND_UP(pages, on_demand ? IBS_ODP_PAGES_PER_PAGE : 1));
 	if (err)
 		return err;
 

@@ -6,9 +6,12 @@
 #include <linux/ibs.h>
 #include <rdma/ib_verbs.h>
 
+#include "account.h"
+
 struct ibs_pin {
 	struct ib_mr *mr;		/* NULL once released */
-	struct user_struct *user;	/* who is charged, if anybody */
+	const struct ibs_account *account;
+	struct user_struct *user;	/* whose RLIMIT_MEMLOCK it counts against, if anybody's */
 	unsigned long pages;
 
 	/* Constant, so a batch reads them without a lock. */
@@ -19,8 +22,9 @@ struct ibs_pin {
 };
 
 bool ibs_pin_is_safe(const struct ib_device *device);
+bool ibs_pages_on_demand(const struct ib_device *device);
 int ibs_pin_check(const struct ibs_region_register *request);
-int ibs_pin_create(struct ibs_pin *pin, struct ib_pd *pd,
+int ibs_pin_create(struct ibs_pin *pin, struct ib_pd *pd, const struct ibs_account *account,
 		   const struct ibs_region_register *request);
 void ibs_pin_release(struct ibs_pin *pin);
 

@@ -4,6 +4,7 @@
 
 #include "compat.h"
 #include "qp.h"
+#include "trace.h"
 
 #define IBS_MIN_INLINE_SIZE	32
 
@@ -138,6 +139,7 @@ int ibs_qp_create(struct ibs_qp *qp, struct rdma_cm_id *id, struct ibs_device *d
 
 	*qp = (struct ibs_qp) {
 		.ops = ops,
+		.trace_id = qp->trace_id,
 		.device = device->ib,
 		.pd = pd,
 		.max_segments = ibs_setting(settings, IBS_MAX_SEGMENTS),
@@ -264,6 +266,7 @@ void ibs_qp_post(struct ibs_qp *qp)
 
 	if (!qp->post_error)
 		qp->post_error = ib_post_send(qp->ib, &qp->chain[0].wr, NULL);
+	trace_ibs_post(qp->trace_id, qp->chain_len, ibs_sendq_used(&qp->sendq), qp->post_error);
 	qp->work_requests += qp->chain_len;
 	qp->posts++;
 	qp->chain_len = 0;

@@ -31,6 +31,7 @@ struct ibs_slot {
 /* The user serializes all calls on a queue pair. */
 struct ibs_qp {
 	const struct ibs_qp_ops *ops;
+	u32 trace_id;			/* the user sets it */
 	struct ib_device *device;
 	struct ib_pd *pd;		/* NULL unless the rest exists */
 	struct ib_cq *cq;

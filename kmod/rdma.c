@@ -25,10 +25,12 @@ static struct ibs_batch *ibs_oldest_batch(struct ibs_rdma *rdma)
 	return ibs_first_batch(&rdma->in_flight) ?: ibs_first_batch(&rdma->waiting);
 }
 
-void ibs_rdma_init(struct ibs_rdma *rdma, struct ibs_qp *qp, struct ibs_tx *tx)
+void ibs_rdma_init(struct ibs_rdma *rdma, struct ibs_qp *qp, struct ibs_tx *tx,
+		   const struct ibs_account *account)
 {
 	rdma->qp = qp;
 	rdma->tx = tx;
+	rdma->account = account;
 	rdma->notify_credits = IBS_NOTIFY_CREDITS;
 	INIT_LIST_HEAD(&rdma->in_flight);
 	INIT_LIST_HEAD(&rdma->waiting);
@@ -52,15 +54,27 @@ static void ibs_rdma_drop_fence(struct ibs_batch *batch)
 	ibs_batch_put(batch);
 }
 
+static void ibs_rdma_count(struct ibs_rdma *rdma, const struct ibs_batch *batch)
+{
+	if (batch->entry.record.status != IBS_STATUS_SUCCESS) {
+		ibs_count(rdma->account->counters, BATCHES_FAILED, 1);
+	} else if (ibs_batch_is_read(batch)) {
+		rdma->bytes_read += batch->bytes;
+		ibs_count(rdma->account->counters, RDMA_BYTES_READ, batch->bytes);
+	} else {
+		rdma->bytes_written += batch->bytes;
+		ibs_count(rdma->account->counters, RDMA_BYTES_WRITTEN, batch->bytes);
+	}
+}
+
 static void ibs_rdma_complete(struct ibs_rdma *rdma, struct ibs_batch *batch,
 			      enum ibs_status status)
 {
-	u64 *total = ibs_batch_is_read(batch) ? &rdma->bytes_read : &rdma->bytes_written;
-
 	list_del(&batch->entry.node);
 	batch->entry.record.status = status;
-	if (status == IBS_STATUS_SUCCESS)
-		*total += batch->bytes;
+	rdma->nr_batches--;
+	ibs_uncharge(rdma->account, IBS_RESOURCE_BATCHES, 1);
+	ibs_rdma_count(rdma, batch);
 	/* A trailer that must not reach the peer keeps its place, to be skipped there. */
 	if (!list_empty(&batch->fence_node) &&
 	    (status == IBS_STATUS_SUCCESS || !batch->trailer_length))
@@ -108,13 +122,17 @@ int ibs_rdma_accept(struct ibs_rdma *rdma, struct ibs_batch *batch)
 	struct ibs_tx *tx = rdma->tx;
 	int err;
 
+	if (!ibs_charge(rdma->account, IBS_RESOURCE_BATCHES, 1))
+		return -ENOSPC;
+
 	batch->fence = tx->written;
-	if (batch->trailer_length) {
-		err = ibs_tx_write(tx, batch->trailer, batch->trailer_length);
-		if (err)
-			return err;
+	err = batch->trailer_length ? ibs_tx_write(tx, batch->trailer, batch->trailer_length) : 0;
+	if (err) {
+		ibs_uncharge(rdma->account, IBS_RESOURCE_BATCHES, 1);
+		return err;
 	}
 
+	rdma->nr_batches++;
 	kref_get(&batch->ref);
 	batch->serial = rdma->next_serial++;
 	list_add_tail(&batch->entry.node, &rdma->waiting);
@@ -146,6 +164,10 @@ static bool ibs_rdma_post_data(struct ibs_rdma *rdma, struct ibs_batch *batch)
 	wr->wr.opcode = is_read ? IB_WR_RDMA_READ : IB_WR_RDMA_WRITE;
 	rdma->posted += ibs_split_next(&batch->split,
 				       is_read ? &rdma->read_limits : &rdma->write_limits, wr);
+	if (is_read)
+		ibs_count(rdma->account->counters, RDMA_READS, 1);
+	else
+		ibs_count(rdma->account->counters, RDMA_WRITES, 1);
 
 	signal = ibs_batch_is_posted(batch) ||
 		 rdma->posted - rdma->signalled >= IBS_RDMA_IN_FLIGHT / 4;

@@ -9,6 +9,7 @@
 struct ibs_rdma {
 	struct ibs_qp *qp;
 	struct ibs_tx *tx;
+	const struct ibs_account *account;
 	struct ibs_split_limits read_limits, write_limits;
 
 	/* Oldest first. Only the first that waits can be partly posted. */
@@ -16,6 +17,7 @@ struct ibs_rdma {
 	struct list_head waiting;
 	struct list_head fences;	/* the batches that stream bytes wait behind */
 	u64 next_serial;
+	u32 nr_batches;
 
 	u64 posted, signalled, done;	/* bytes */
 	u32 notify_credits;
@@ -25,7 +27,8 @@ struct ibs_rdma {
 	u64 bytes_written, bytes_read;
 };
 
-void ibs_rdma_init(struct ibs_rdma *rdma, struct ibs_qp *qp, struct ibs_tx *tx);
+void ibs_rdma_init(struct ibs_rdma *rdma, struct ibs_qp *qp, struct ibs_tx *tx,
+		   const struct ibs_account *account);
 void ibs_rdma_start(struct ibs_rdma *rdma, u32 max_message);
 void ibs_rdma_stop(struct ibs_rdma *rdma);
 

@@ -38,7 +38,13 @@ static const struct {
 	REASON(NO_ADDRESS,	EADDRNOTAVAIL,	"no port is free, or the local address has gone"),
 	REASON(BATCH_FAILED,	ECONNRESET,	"an RDMA read or write failed"),
 	REASON(BATCH_DEADLINE,	ETIMEDOUT,	"a batch passed its deadline"),
+	REASON(PORT_DOWN,	ENETDOWN,	"the RDMA port is down"),
+	REASON(FILTERED,	ENETUNREACH,	"the device filter leaves the device out"),
+	REASON(NO_MATCH,	ENETUNREACH,	"no port of that device or zone reaches the peer"),
+	REASON(USER_LIMIT,	ENOSPC,		"the user has reached the limit on connections"),
 };
+
+static_assert(ARRAY_SIZE(ibs_reasons) == IBS_NR_REASONS);
 
 /* Positive, as sk_err wants it. */
 int ibs_reason_errno(enum ibs_reason reason)

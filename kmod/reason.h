@@ -6,6 +6,8 @@
 #include <linux/compiler.h>
 #include <linux/ibs.h>
 
+#define IBS_NR_REASONS	(IBS_REASON_USER_LIMIT + 1)
+
 struct ibs_fault {
 	enum ibs_reason reason;
 	char text[IBS_REASON_MAX];

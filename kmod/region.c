@@ -3,14 +3,6 @@
 
 #define IBS_ACCESS_PEER		(IBS_ACCESS_PEER_READ | IBS_ACCESS_PEER_WRITE)
 
-static void ibs_region_release_pins(struct ibs_domain *domain, struct ibs_region *region)
-{
-	unsigned int i;
-
-	for (i = 0; i < domain->nr_pds; i++)
-		ibs_pin_release(&region->pins[i]);
-}
-
 /* Pins on each device that can. Those are marked in @held, and held. */
 static int ibs_region_pin(struct ibs_domain *domain, struct ibs_region *region,
 			  const struct ibs_region_register *request, unsigned long *held)
@@ -30,7 +22,7 @@ static int ibs_region_pin(struct ibs_domain *domain, struct ibs_region *region,
 			otherwise = otherwise ? -EOPNOTSUPP : 0;
 			continue;
 		}
-		err = ibs_pin_create(&region->pins[i], pd->ib, request);
+		err = ibs_pin_create(&region->pins[i], pd->ib, &region->account, request);
 		if (err)
 			return err;
 		otherwise = 0;
@@ -68,19 +60,16 @@ int ibs_region_register(struct ibs_domain *domain, struct ibs_region_register *r
 	if (err)
 		return err;
 
-	region = kzalloc(struct_size(region, pins, domain->nr_pds), GFP_KERNEL_ACCOUNT);
-	if (!region)
-		return -ENOMEM;
+	region = ibs_region_alloc(domain);
+	if (IS_ERR(region))
+		return PTR_ERR(region);
 	region->length = request->length;
 	region->access = request->access;
-	refcount_set(&region->users, 1);
 
 	err = ibs_region_pin(domain, region, request, held) ?:
 	      ibs_region_publish(domain, region, &request->region);
-	if (err) {
-		ibs_region_release_pins(domain, region);
-		kfree(region);
-	}
+	if (err)
+		ibs_region_free(domain, region);
 	for_each_set_bit(i, held, IBS_MAX_DOMAIN_DEVICES)
 		ibs_pd_put(&domain->pds[i]);
 	return err;
@@ -116,8 +105,7 @@ static bool ibs_region_remove(struct ibs_domain *domain, struct ibs_region *regi
 
 	xa_erase(&domain->regions, index);
 	domain->nr_regions--;
-	ibs_region_release_pins(domain, region);
-	kfree_rcu(region, rcu);
+	ibs_region_free(domain, region);
 	return true;
 }
 

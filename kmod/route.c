@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <linux/inetdevice.h>
 #include <net/addrconf.h>
+#include <net/ip6_route.h>
+#include <net/ip_fib.h>
 #include <net/route.h>
-#include <rdma/ib_cache.h>
 
 #include "route.h"
 
@@ -107,21 +107,54 @@ int ibs_route_source(const struct sock *sk, struct ibs_addr *source, const struc
 	return ibs_route_source_v6(sk, source, peer);
 }
 
+/* Not ip_route_output_key(), which assumes a route when it is given an interface. */
+static bool ibs_route_reaches_v4(const struct sock *sk, const struct ibs_addr *source,
+				 const struct net_device *dev, const struct ibs_addr *peer)
+{
+	struct flowi4 flow = {
+		.flowi4_iif = LOOPBACK_IFINDEX,
+		.flowi4_oif = dev->ifindex,
+		.flowi4_mark = READ_ONCE(sk->sk_mark),
+		.saddr = ibs_addr_v4(source),
+		.daddr = ibs_addr_v4(peer),
+	};
+	struct fib_result result;
+
+	return !fib_lookup(sock_net(sk), &flow, &result, 0);
+}
+
+static bool ibs_route_reaches_v6(const struct sock *sk, const struct ibs_addr *source,
+				 const struct net_device *dev, const struct ibs_addr *peer)
+{
+	struct rt6_info *route;
+
+	if (!ibs_has_ipv6())
+		return false;
+	route = rt6_lookup(sock_net(sk), &peer->ip, &source->ip, dev->ifindex, NULL, true);
+	ip6_rt_put(route);
+	return route;
+}
+
+/* Whether a route leads from @source to @peer through @dev. Never sleeps. */
+bool ibs_route_reaches(const struct sock *sk, const struct ibs_addr *source,
+		       const struct net_device *dev, const struct ibs_addr *peer)
+{
+	int bound_to = READ_ONCE(sk->sk_bound_dev_if);
+
+	if (ibs_addr_is_v4(source) != ibs_addr_is_v4(peer) || source->scope != peer->scope ||
+	    (bound_to && bound_to != dev->ifindex))
+		return false;
+	return ibs_addr_is_v4(peer) ? ibs_route_reaches_v4(sk, source, dev, peer) :
+				      ibs_route_reaches_v6(sk, source, dev, peer);
+}
+
 static int ibs_ignore_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 {
 	return 0;
 }
 
-static bool ibs_port_is_active(const struct rdma_cm_id *id)
-{
-	enum ib_port_state state;
-
-	return !ib_get_cached_port_state(id->device, id->port_num, &state) &&
-	       state == IB_PORT_ACTIVE;
-}
-
 /* -ENODEV unless an RDMA port has the local address @addr. */
-int ibs_route_check_device(struct net *net, const struct ibs_addr *addr, bool must_be_active)
+int ibs_route_check_device(struct net *net, const struct ibs_addr *addr)
 {
 	struct rdma_cm_id *id = ibs_id_create(net, ibs_ignore_event, NULL);
 	struct ibs_addr probe = *addr;
@@ -132,83 +165,8 @@ int ibs_route_check_device(struct net *net, const struct ibs_addr *addr, bool mu
 
 	probe.port = 0;
 	err = ibs_id_bind(id, &probe);
-	if (!err && (!id->device || (must_be_active && !ibs_port_is_active(id))))
+	if (!err && !id->device)
 		err = -ENODEV;
 	rdma_destroy_id(id);
 	return err && err != -ENOMEM ? -ENODEV : err;
-}
-
-static bool ibs_nth_v4(struct net_device *dev, unsigned int *n, struct ibs_addr *addr)
-{
-	struct in_device *in_dev = __in_dev_get_rcu(dev);
-	const struct in_ifaddr *ifa;
-
-	if (!in_dev)
-		return false;
-
-	in_dev_for_each_ifa_rcu(ifa, in_dev) {
-		if (!ipv4_is_loopback(ifa->ifa_local) && !(*n)--) {
-			ipv6_addr_set_v4mapped(ifa->ifa_local, &addr->ip);
-			return true;
-		}
-	}
-	return false;
-}
-
-static bool ibs_nth_v6(struct net_device *dev, unsigned int *n, struct ibs_addr *addr)
-{
-	struct inet6_dev *in6_dev = __in6_dev_get(dev);
-	struct inet6_ifaddr *ifa;
-	bool found = false;
-
-	if (!in6_dev)
-		return false;
-
-	read_lock_bh(&in6_dev->lock);
-	list_for_each_entry(ifa, &in6_dev->addr_list, if_list) {
-		if (!ipv6_addr_loopback(&ifa->addr) && !(ifa->flags & IFA_F_TENTATIVE) && !(*n)--) {
-			addr->ip = ifa->addr;
-			addr->scope = ibs_addr_needs_scope(addr) ? dev->ifindex : 0;
-			found = true;
-			break;
-		}
-	}
-	read_unlock_bh(&in6_dev->lock);
-	return found;
-}
-
-/* By index, because trying an address sleeps and so cannot hold a place in the list. */
-static bool ibs_nth_address(struct net *net, int family, unsigned int n, struct ibs_addr *addr)
-{
-	struct net_device *dev;
-	bool found = false;
-
-	*addr = (struct ibs_addr) {};
-	rcu_read_lock();
-	for_each_netdev_rcu(net, dev) {
-		if (!netif_running(dev))
-			continue;
-		found = family == AF_INET ? ibs_nth_v4(dev, &n, addr) : ibs_nth_v6(dev, &n, addr);
-		if (found)
-			break;
-	}
-	rcu_read_unlock();
-	return found;
-}
-
-/* Finds a local address on an active RDMA port, to carry a loopback connection. */
-int ibs_route_find_carrier(struct net *net, struct ibs_addr *carrier)
-{
-	static const int families[] = { AF_INET, AF_INET6 };
-	unsigned int i, n;
-	int err;
-
-	for (i = 0; i < ARRAY_SIZE(families); i++) {
-		for (n = 0; ibs_nth_address(net, families[i], n, carrier); n++) {
-			err = ibs_route_check_device(net, carrier, true);
-			if (err != -ENODEV)
-				return err;
-		}
-	}
-	return -ENODEV;
 }

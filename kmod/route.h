@@ -14,7 +14,8 @@ u16 ibs_id_port(const struct rdma_cm_id *id);
 
 bool ibs_route_is_local(struct net *net, const struct ibs_addr *addr);
 int ibs_route_source(const struct sock *sk, struct ibs_addr *source, const struct ibs_addr *peer);
-int ibs_route_check_device(struct net *net, const struct ibs_addr *addr, bool must_be_active);
-int ibs_route_find_carrier(struct net *net, struct ibs_addr *carrier);
+int ibs_route_check_device(struct net *net, const struct ibs_addr *addr);
+bool ibs_route_reaches(const struct sock *sk, const struct ibs_addr *source,
+		       const struct net_device *dev, const struct ibs_addr *peer);
 
 #endif

@@ -14,12 +14,13 @@
 #define IBS_RX_IDLE_SPARES	SZ_8K
 
 void ibs_rx_init(struct ibs_rx *rx, struct ibs_qp *qp, struct ibs_credit *credit,
-		 struct mem_cgroup *memcg)
+		 const struct ibs_account *account)
 {
 	rx->qp = qp;
 	rx->credit = credit;
-	ibs_pool_init(&rx->pool, memcg, IBS_RX_IDLE_BUFFER);
-	ibs_pool_init(&rx->spill, memcg, IBS_RX_SPILL_SIZE);
+	rx->counters = account->counters;
+	ibs_pool_init(&rx->pool, account, IBS_RX_IDLE_BUFFER);
+	ibs_pool_init(&rx->spill, account, IBS_RX_SPILL_SIZE);
 	INIT_LIST_HEAD(&rx->posted);
 	INIT_LIST_HEAD(&rx->queue);
 }
@@ -128,6 +129,8 @@ static void ibs_rx_take_data(struct ibs_rx *rx, struct ibs_buffer *message, bool
 
 	rx->received += len;
 	rx->data_messages++;
+	ibs_count(rx->counters, DATA_RECEIVED, 1);
+	ibs_count(rx->counters, BYTES_RECEIVED, len);
 	rx->peak_demand = max(rx->peak_demand, demand);
 	if (demand > rx->pool.size)
 		ibs_pool_resize(&rx->pool, ibs_rx_fit_size(rx, demand));
@@ -148,6 +151,7 @@ static void ibs_rx_take_control(struct ibs_rx *rx, struct ibs_buffer *message,
 				struct ibs_header *header)
 {
 	rx->control_messages++;
+	ibs_count(rx->counters, CONTROL_RECEIVED, 1);
 	ibs_control_decode_body(header, message->data + message->start);
 	if (header->type == IBS_MSG_FIN) {
 		rx->fin = true;

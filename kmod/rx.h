@@ -10,6 +10,7 @@
 struct ibs_rx {
 	struct ibs_qp *qp;
 	struct ibs_credit *credit;
+	struct ibs_counters __percpu *counters;
 	bool immediate;			/* headers may travel as immediate values */
 
 	struct ibs_pool pool;		/* receive buffers */
@@ -34,7 +35,7 @@ struct ibs_rx {
 };
 
 void ibs_rx_init(struct ibs_rx *rx, struct ibs_qp *qp, struct ibs_credit *credit,
-		 struct mem_cgroup *memcg);
+		 const struct ibs_account *account);
 int ibs_rx_start(struct ibs_rx *rx, const struct ibs_settings *settings);
 void ibs_rx_stop(struct ibs_rx *rx);
 void ibs_rx_destroy(struct ibs_rx *rx);

@@ -32,6 +32,7 @@ void ibs_settings_init(struct ibs_settings *settings)
 {
 	size_t i;
 
+	memset(settings, 0, sizeof(*settings));
 	for (i = 0; i < ARRAY_SIZE(settings->value); i++)
 		settings->value[i] = IBS_AUTO;
 }

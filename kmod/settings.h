@@ -3,6 +3,7 @@
 #ifndef IBS_SETTINGS_H
 #define IBS_SETTINGS_H
 
+#include <linux/ibs_netlink.h>
 #include <rdma/ib_verbs.h>
 
 #include "reason.h"
@@ -13,6 +14,8 @@
 /* The SOL_IBS settings, which are fixed when a connection is made. */
 struct ibs_settings {
 	int value[IBS_LAST_SETTING - IBS_FIRST_SETTING + 1];
+	char device[IBS_DEVICE_NAME_MAX];	/* these two are empty for any */
+	char zone[IBS_ZONE_NAME_MAX];
 };
 
 /* The options that may change while it runs. Times are in seconds unless named. */

@@ -9,6 +9,10 @@
 #define IBS_DEFAULT_SNDBUF	SZ_2M
 #define IBS_DEFAULT_RCVBUF	SZ_4M
 
+/* By number, until they are released. */
+static DEFINE_XARRAY_ALLOC1(ibs_socks);
+static u32 ibs_next_sock;
+
 /* Finds a dead idle peer in 25 s. */
 static const struct ibs_options ibs_default_options = {
 	.keepidle	= 10,
@@ -103,6 +107,13 @@ void ibs_sock_adopt(struct ibs_sock *isk, struct ibs_conn *conn)
 	rcu_assign_pointer(isk->conn, conn);
 	if (ibs_conn_failed(conn))
 		ibs_sock_report_failure(&isk->sk, conn);
+}
+
+bool ibs_conn_has_socket(const struct ibs_conn *conn)
+{
+	lockdep_assert_held(&conn->lock);
+
+	return conn->owner_ops == &ibs_sock_owner_ops;
 }
 
 /* Closes the connection, if there is one, and returns the owner's reference. */
@@ -271,7 +282,37 @@ struct sock *ibs_sock_alloc(struct net *net, struct socket *sock, int protocol, 
 #if IS_ENABLED(CONFIG_IPV6)
 	isk->v6only = READ_ONCE(net->ipv6.sysctl.bindv6only);
 #endif
+
+	if (xa_alloc_cyclic(&ibs_socks, &isk->number, isk, xa_limit_32b, &ibs_next_sock,
+			    GFP_KERNEL) < 0) {
+		sock->sk = NULL;
+		sock_orphan(sk);
+		sock_put(sk);
+		return NULL;
+	}
 	return sk;
+}
+
+/* Before the socket's own reference goes. */
+void ibs_sock_unlist(struct ibs_sock *isk)
+{
+	xa_erase(&ibs_socks, isk->number);
+}
+
+/* The first socket of @net from *@index on, which is moved to it. For sock_put(). */
+struct ibs_sock *ibs_sock_get_next(const struct net *net, unsigned long *index)
+{
+	struct ibs_sock *isk;
+
+	xa_lock(&ibs_socks);
+	xa_for_each_start(&ibs_socks, *index, isk, *index) {
+		if (net_eq(sock_net(&isk->sk), net)) {
+			sock_hold(&isk->sk);
+			break;
+		}
+	}
+	xa_unlock(&ibs_socks);
+	return isk;
 }
 
 /* Gives an accepted socket what it would inherit from a TCP listener. */

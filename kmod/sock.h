@@ -31,6 +31,8 @@ struct ibs_sock {
 	int tclass;
 	int quickack;
 	struct ibs_fault fault;		/* the last failure outside a connection */
+	struct ibs_addr last_peer;	/* of its last connect(), for an operator */
+	u32 number;
 };
 
 static inline struct ibs_sock *ibs_sk(struct sock *sk)
@@ -57,12 +59,15 @@ static inline int ibs_sock_recv_limit(const struct sock *sk)
 extern struct proto ibs_proto;
 
 struct sock *ibs_sock_alloc(struct net *net, struct socket *sock, int protocol, bool kern);
+void ibs_sock_unlist(struct ibs_sock *isk);
+struct ibs_sock *ibs_sock_get_next(const struct net *net, unsigned long *index);
 void ibs_sock_inherit(struct ibs_sock *child, struct ibs_sock *parent);
 void ibs_sock_sync_options(struct ibs_sock *isk);
 
 struct ibs_conn *ibs_sock_get_conn(struct ibs_sock *isk);
 void ibs_sock_hold_domain(struct ibs_sock *isk, struct ibs_conn *conn);
 void ibs_sock_adopt(struct ibs_sock *isk, struct ibs_conn *conn);
+bool ibs_conn_has_socket(const struct ibs_conn *conn);
 struct ibs_conn *ibs_sock_disown(struct ibs_sock *isk, bool reset);
 int ibs_sock_tcp_state(struct ibs_sock *isk);
 int ibs_sock_may_sleep(long timeout);

@@ -6,6 +6,7 @@
 #include <linux/sched/signal.h>
 
 #include "connect.h"
+#include "path.h"
 #include "route.h"
 #include "sock.h"
 #include "socket.h"
@@ -85,7 +86,7 @@ static int ibs_check_bindable(struct ibs_sock *isk, const struct ibs_addr *addr,
 	if (ibs_addr_is_loopback(addr))
 		return 0;
 
-	err = ibs_route_check_device(net, addr, false);
+	err = ibs_route_check_device(net, addr);
 	if (err != -ENODEV)
 		return err;
 	ibs_fault_set(&isk->fault, IBS_REASON_NO_DEVICE);
@@ -159,12 +160,11 @@ static void ibs_disconnect(struct socket *sock)
 	sk->sk_state_change(sk);
 }
 
-/* Completes @local and @peer as TCP would, and checks that there is a route. */
+/* Completes @local and @peer as TCP would, but for a wildcard source. */
 static int ibs_choose_addresses(struct ibs_sock *isk, struct ibs_addr *local,
 				struct ibs_addr *peer, int family)
 {
 	int version = ibs_addr_family(peer);
-	int err;
 
 	if (family == AF_INET6 && version == AF_INET && isk->v6only)
 		return -ENETUNREACH;
@@ -180,66 +180,65 @@ static int ibs_choose_addresses(struct ibs_sock *isk, struct ibs_addr *local,
 		peer->ip = ibs_addr_is_any(local) ? ibs_addr_loopback(version).ip : local->ip;
 	if (ibs_addr_is_loopback(local) && !ibs_route_is_local(sock_net(&isk->sk), peer))
 		return -EINVAL;
-
-	err = ibs_route_source(&isk->sk, local, peer);
-	if (err)
-		ibs_fault_set(&isk->fault, IBS_REASON_NO_ROUTE);
-	return err;
+	return 0;
 }
 
-static int ibs_choose_carrier(struct ibs_sock *isk, struct ibs_addr *carrier)
-{
-	int err = ibs_route_find_carrier(sock_net(&isk->sk), carrier);
-
-	if (err != -ENODEV)
-		return err;
-	ibs_fault_set(&isk->fault, IBS_REASON_NO_DEVICE);
-	return -ibs_reason_errno(IBS_REASON_NO_DEVICE);
-}
-
-static struct ibs_conn *ibs_create_conn(struct ibs_sock *isk, const struct ibs_addr *peer)
+/* Finds the path and makes the connection. An error comes with isk->fault. */
+static struct ibs_conn *ibs_create_conn(struct ibs_sock *isk, struct ibs_path *path)
 {
 	struct ibs_settings settings = isk->settings;
+	struct ibs_account account;
+	struct ibs_conn *conn;
+	int err = ibs_path_choose(path, &isk->sk, &settings, &isk->fault);
+
+	if (err)
+		return ERR_PTR(err);
+	if (ibs_account_open(&account, sock_net(&isk->sk))) {
+		ibs_fault_set(&isk->fault, IBS_REASON_NO_RESOURCES);
+		return ERR_PTR(-ENOMEM);
+	}
 
 	if (ibs_setting(&settings, IBS_TRAFFIC_CLASS) == IBS_AUTO)
 		ibs_settings_set(&settings, IBS_TRAFFIC_CLASS,
-				 ibs_addr_is_v4(peer) ? isk->tos : isk->tclass, &isk->fault);
+				 ibs_addr_is_v4(&path->peer) ? isk->tos : isk->tclass, &isk->fault);
 	ibs_sock_sync_options(isk);
-	return ibs_conn_create(&settings, &isk->options, isk->domain, NULL);
+	conn = ibs_conn_create(&settings, &isk->options, isk->domain, &account, &isk->fault);
+	ibs_account_close(&account);
+	return conn ?: ERR_PTR(-ibs_reason_errno(isk->fault.reason));
 }
 
 static int ibs_start_connect(struct ibs_sock *isk, const struct sockaddr *sa, int len)
 {
-	struct ibs_addr local, peer, carrier;
-	int family = ibs_parse_address(isk, &peer, sa, len);
+	struct net *net = sock_net(&isk->sk);
 	struct ibs_conn *conn;
-	bool loopback;
-	int err;
+	struct ibs_path path;
+	int family, err;
 
+	family = ibs_parse_address(isk, &path.peer, sa, len);
 	if (family < 0)
 		return family;
-	err = ibs_choose_addresses(isk, &local, &peer, family);
+	err = ibs_choose_addresses(isk, &path.local, &path.peer, family);
 	if (err)
 		return err;
-	loopback = ibs_addr_is_loopback(&local) || ibs_addr_is_loopback(&peer);
-	err = loopback ? ibs_choose_carrier(isk, &carrier) : 0;
-	if (err)
-		return err;
-	conn = ibs_create_conn(isk, &peer);
-	if (!conn)
-		return -ENOMEM;
+
+	isk->last_peer = path.peer;
+	conn = ibs_create_conn(isk, &path);
+	if (IS_ERR(conn)) {
+		ibs_count_failure(net, 0, false, &path.local, &path.peer, &isk->fault);
+		return PTR_ERR(conn);
+	}
 
 	if (isk->family == AF_UNSPEC)
 		isk->local = ibs_addr_any(family);
 	isk->family = family;
 	WRITE_ONCE(isk->sk.sk_err, 0);
 	ibs_fault_set(&isk->fault, IBS_REASON_NONE);
-	conn->local = local;
-	conn->peer = peer;
 
 	ibs_conn_lock(conn);
+	conn->local = path.local;
+	conn->peer = path.peer;
 	ibs_sock_adopt(isk, conn);
-	ibs_connect(conn, sock_net(&isk->sk), loopback ? &carrier : NULL);
+	ibs_connect(conn, net, path.is_loopback ? &path.carrier : NULL);
 	ibs_sock_hold_domain(isk, conn);
 	if (ibs_conn_failed(conn))
 		err = sock_error(&isk->sk) ?: -ECONNABORTED;
@@ -346,7 +345,7 @@ static int ibs_listen_locked(struct ibs_sock *isk, int backlog)
 
 	ibs_listener_configure(&isk->listener, backlog, &isk->settings, &isk->options);
 	claim = ibs_claim_of(isk, &isk->local);
-	err = ibs_listener_start(&isk->listener, isk->binding, &claim, isk->domain);
+	err = ibs_listener_start(&isk->listener, sock_net(sk), isk->binding, &claim, isk->domain);
 	if (err)
 		return err;
 
@@ -414,6 +413,8 @@ int ibs_socket_accept(struct socket *sock, struct socket *new, IBS_ACCEPT_PARAMS
 		goto unlock;
 	}
 	ibs_sock_sync_options(ibs_sk(sk));
+	/* A netlink dump can see the child already. */
+	lock_sock_nested(child, SINGLE_DEPTH_NESTING);
 	ibs_sock_inherit(ibs_sk(child), ibs_sk(sk));
 
 	/* Only holders of lock_sock() take established connections. */
@@ -424,6 +425,7 @@ int ibs_socket_accept(struct socket *sock, struct socket *new, IBS_ACCEPT_PARAMS
 	ibs_conn_unlock(conn);
 	ibs_sk(child)->local = ibs_sk(sk)->local;
 	new->state = SS_CONNECTED;
+	release_sock(child);
 unlock:
 	release_sock(sk);
 	return err;
@@ -490,6 +492,7 @@ int ibs_socket_release(struct socket *sock)
 	if (!sk)
 		return 0;
 
+	ibs_sock_unlist(ibs_sk(sk));
 	lock_sock(sk);
 	lingers = sock_flag(sk, SOCK_LINGER);
 	if (sk->sk_state == TCP_LISTEN)

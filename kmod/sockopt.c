@@ -93,6 +93,38 @@ static int ibs_set_setting(struct ibs_sock *isk, int name, int value)
 	return 0;
 }
 
+/* The room for IBS_DEVICE or IBS_ZONE, or NULL for any other option. */
+static char *ibs_name_option(struct ibs_sock *isk, int level, int name, size_t *size)
+{
+	if (level != SOL_IBS || (name != IBS_DEVICE && name != IBS_ZONE))
+		return NULL;
+	*size = name == IBS_DEVICE ? sizeof(isk->settings.device) : sizeof(isk->settings.zone);
+	return name == IBS_DEVICE ? isk->settings.device : isk->settings.zone;
+}
+
+/* The name need not exist yet. It is never cut short, since it would then name another. */
+static int ibs_set_name(struct ibs_sock *isk, char *field, size_t size, sockptr_t optval,
+			unsigned int len)
+{
+	char name[IBS_DEVICE_NAME_MAX] = {};
+	int err = 0;
+
+	if (len && copy_from_sockptr(name, optval, min_t(size_t, len, size)))
+		return -EFAULT;
+	if (strnlen(name, size) == size)
+		return -EINVAL;
+
+	lock_sock(&isk->sk);
+	if (ibs_sock_conn(isk)) {
+		err = -EISCONN;
+	} else {
+		strscpy_pad(field, name, size);
+		ibs_sock_sync_options(isk);
+	}
+	release_sock(&isk->sk);
+	return err;
+}
+
 static bool ibs_is_reuseport(int level, int name)
 {
 	return (level == SOL_SOCKET && name == SO_REUSEPORT) ||
@@ -130,7 +162,12 @@ int ibs_setsockopt(struct socket *sock, int level, int name, sockptr_t optval, u
 	const struct ibs_option *option = ibs_find_option(isk, level, name);
 	bool is_setting = level == SOL_IBS && ibs_is_setting(name);
 	int value, err;
+	size_t size;
+	char *text;
 
+	text = ibs_name_option(isk, level, name, &size);
+	if (text)
+		return ibs_set_name(isk, text, size, optval, len);
 	if (!option && !is_setting && !ibs_is_reuseport(level, name))
 		return level == SOL_SOCKET ? ibs_set_core_option(sock, name, optval, len) :
 					     -ENOPROTOOPT;
@@ -152,7 +189,7 @@ int ibs_setsockopt(struct socket *sock, int level, int name, sockptr_t optval, u
 
 union ibs_option_value {
 	int number;
-	struct ibs_fault fault;
+	char text[IBS_REASON_MAX];
 	struct ibs_info info;
 	struct tcp_info tcp_info;
 };
@@ -173,13 +210,27 @@ static int ibs_get_maxseg(struct ibs_sock *isk)
 	return min_not_zero(info.tcpi_snd_mss, (u32)isk->options.maxseg) ?: TCP_MSS_DEFAULT;
 }
 
-/* Returns the size of the value, which is at *@start. */
-static int ibs_get_option(struct ibs_sock *isk, int level, int name,
-			  union ibs_option_value *value, void **start)
+static bool ibs_is_text_option(int level, int name)
+{
+	return level == SOL_IBS && (name == IBS_REASON || name == IBS_DEVICE || name == IBS_ZONE);
+}
+
+static int ibs_get_text(struct ibs_sock *isk, int name, union ibs_option_value *value)
+{
+	struct ibs_fault fault;
+	size_t size;
+
+	if (name == IBS_REASON)
+		ibs_get_fault(isk, &fault);
+	return strscpy(value->text, ibs_name_option(isk, SOL_IBS, name, &size) ?: fault.text,
+		       sizeof(value->text)) + 1;
+}
+
+/* Returns the size of the value. */
+static int ibs_get_option(struct ibs_sock *isk, int level, int name, union ibs_option_value *value)
 {
 	const struct ibs_option *option = ibs_find_option(isk, level, name);
 
-	*start = value;
 	if (level == SOL_TCP && name == TCP_INFO) {
 		ibs_get_tcp_info(isk, &value->tcp_info);
 		return sizeof(value->tcp_info);
@@ -188,11 +239,8 @@ static int ibs_get_option(struct ibs_sock *isk, int level, int name,
 		ibs_get_info(isk, &value->info);
 		return sizeof(value->info);
 	}
-	if (level == SOL_IBS && name == IBS_REASON) {
-		ibs_get_fault(isk, &value->fault);
-		*start = value->fault.text;
-		return strlen(value->fault.text) + 1;
-	}
+	if (ibs_is_text_option(level, name))
+		return ibs_get_text(isk, name, value);
 
 	if (level == SOL_TCP && name == TCP_MAXSEG)
 		value->number = ibs_get_maxseg(isk);
@@ -213,7 +261,6 @@ int ibs_getsockopt(struct socket *sock, int level, int name, char __user *optval
 {
 	union ibs_option_value value;
 	int len, size;
-	void *start;
 
 	if (get_user(len, optlen))
 		return -EFAULT;
@@ -221,17 +268,17 @@ int ibs_getsockopt(struct socket *sock, int level, int name, char __user *optval
 		return -EINVAL;
 
 	lock_sock(sock->sk);
-	size = ibs_get_option(ibs_sk(sock->sk), level, name, &value, &start);
+	size = ibs_get_option(ibs_sk(sock->sk), level, name, &value);
 	release_sock(sock->sk);
 	if (size < 0)
 		return size;
 
-	if (level == SOL_IBS && name == IBS_REASON && len && len < size)
-		value.fault.text[len - 1] = '\0';
+	if (ibs_is_text_option(level, name) && len && len < size)
+		value.text[len - 1] = '\0';
 	if (level == SOL_IP && len && len < size) {
-		*(u8 *)start = value.number;
+		value.text[0] = value.number;
 		size = 1;
 	}
 	len = min(len, size);
-	return put_user(len, optlen) || copy_to_user(optval, start, len) ? -EFAULT : 0;
+	return put_user(len, optlen) || copy_to_user(optval, &value, len) ? -EFAULT : 0;
 }

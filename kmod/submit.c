@@ -206,3 +206,41 @@ int ibs_call_flush(struct sock *sk, struct ibs_conn *conn, struct ibs_arg arg)
 	ibs_conn_unlock(conn);
 	return err;
 }
+
+static int ibs_check_locked(struct sock *sk, struct ibs_conn *conn, long timeout)
+{
+	u64 heard = conn->rx.data_messages + conn->rx.control_messages;
+
+	if (!conn->was_established)
+		return -ENOTCONN;
+
+	if (conn->state == IBS_STATE_ESTABLISHED)
+		ibs_timer_check(&conn->timer);
+	while (conn->state == IBS_STATE_ESTABLISHED && !conn->rx.closed) {
+		if (!timeout || conn->rx.data_messages + conn->rx.control_messages != heard)
+			return 0;
+		if (signal_pending(current))
+			return sock_intr_errno(timeout);
+		timeout = ibs_sock_sleep(sk, conn, NULL, TASK_INTERRUPTIBLE, timeout);
+		if (!timeout && conn->state == IBS_STATE_ESTABLISHED && conn->timer.checking)
+			return -ETIME;
+	}
+	return sock_error(sk) ?: -EPIPE;
+}
+
+/* Waits for a message from the peer's kernel. A failure is the socket's error, given once. */
+int ibs_call_check(struct sock *sk, struct ibs_conn *conn, struct ibs_arg arg)
+{
+	struct ibs_check_args request;
+	int err = ibs_arg_copy(&request, sizeof(request), arg);
+
+	if (err)
+		return err;
+	if (request.flags & ~IBS_CHECK_DONTWAIT)
+		return -EINVAL;
+
+	ibs_conn_lock(conn);
+	err = ibs_check_locked(sk, conn, request.flags ? 0 : ibs_arg_timeout(request.timeout_ms));
+	ibs_conn_unlock(conn);
+	return err;
+}

@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The socket calls that start batches and wait for them. The caller holds @conn. */
+/* The socket calls that start batches, and that wait for them or for the peer. */
 #ifndef IBS_SUBMIT_H
 #define IBS_SUBMIT_H
 
 #include "ioctl_arg.h"
 #include "sock.h"
 
+/* The caller holds @conn. */
 int ibs_call_submit(struct sock *sk, struct ibs_conn *conn, struct ibs_arg arg);
+int ibs_call_check(struct sock *sk, struct ibs_conn *conn, struct ibs_arg arg);
 int ibs_call_flush(struct sock *sk, struct ibs_conn *conn, struct ibs_arg arg);
 
 #endif

@@ -44,7 +44,7 @@ void ibs_timer_start_handshake(struct ibs_timer *timer)
 static bool ibs_is_probing(const struct ibs_timer *timer)
 {
 	return timer->tx->options->keepalive || ibs_tx_unacked(timer->tx) ||
-	       ibs_rdma_busy(timer->rdma);
+	       ibs_rdma_busy(timer->rdma) || timer->checking;
 }
 
 static unsigned long ibs_probe_due(const struct ibs_timer *timer)
@@ -142,6 +142,14 @@ static bool ibs_probe(struct ibs_timer *timer)
 	timer->probes++;
 	timer->probed_at = jiffies;
 	return true;
+}
+
+/* Begins keepalive probes now, unless they have begun. They go on until the peer is heard. */
+void ibs_timer_check(struct ibs_timer *timer)
+{
+	timer->checking = true;
+	if (!timer->probes)
+		ibs_probe(timer);
 }
 
 static bool ibs_await_ack(struct ibs_timer *timer)

@@ -23,6 +23,7 @@ struct ibs_timer {
 	unsigned long heard_at;		/* the peer's last message */
 	unsigned long probed_at;
 	unsigned int probes;		/* since @heard_at */
+	bool checking;			/* the program has asked for them */
 	bool trimming;
 	unsigned long trim_at;
 };
@@ -30,6 +31,7 @@ struct ibs_timer {
 void ibs_timer_init(struct ibs_timer *timer, struct ibs_tx *tx, struct ibs_rx *rx,
 		    struct ibs_rdma *rdma);
 void ibs_timer_start_handshake(struct ibs_timer *timer);
+void ibs_timer_check(struct ibs_timer *timer);
 long ibs_timer_advance(struct ibs_timer *timer, enum ibs_state state);
 enum ibs_reason ibs_timer_expire(struct ibs_timer *timer, enum ibs_state state);
 
@@ -37,6 +39,7 @@ static inline void ibs_timer_heard(struct ibs_timer *timer)
 {
 	timer->heard_at = jiffies;
 	timer->probes = 0;
+	timer->checking = false;
 }
 
 #endif

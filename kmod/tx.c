@@ -4,6 +4,7 @@
  * ibs_tx_flush() cuts that list into messages, each as large as the receive
  * that it will land in. A buffer is reused once its last byte is acknowledged.
  */
+#include "trace.h"
 #include "tx.h"
 
 #define IBS_TX_MIN_BUFFER	SZ_4K
@@ -11,14 +12,15 @@
 #define IBS_TX_IDLE_MEMORY	SZ_16K
 
 void ibs_tx_init(struct ibs_tx *tx, struct ibs_qp *qp, struct ibs_credit *credit,
-		 const struct ibs_options *options, struct mem_cgroup *memcg)
+		 const struct ibs_options *options, const struct ibs_account *account)
 {
 	tx->qp = qp;
 	tx->credit = credit;
+	tx->counters = account->counters;
 	tx->options = options;
 	tx->replying = true;
 	tx->fence = IBS_NO_FENCE;
-	ibs_pool_init(&tx->pool, memcg, IBS_TX_MIN_BUFFER);
+	ibs_pool_init(&tx->pool, account, IBS_TX_MIN_BUFFER);
 	INIT_LIST_HEAD(&tx->unsent);
 	INIT_LIST_HEAD(&tx->in_flight);
 }
@@ -215,6 +217,13 @@ static void ibs_tx_finish(struct ibs_tx *tx, bool signal)
 	}
 }
 
+static void ibs_tx_finish_control(struct ibs_tx *tx, bool signal)
+{
+	ibs_tx_finish(tx, signal);
+	tx->control_messages++;
+	ibs_count(tx->counters, CONTROL_SENT, 1);
+}
+
 /* How many of the next @len bytes fit in the segments of one request. */
 static u32 ibs_tx_gatherable(const struct ibs_tx *tx, u32 len)
 {
@@ -311,6 +320,8 @@ static bool ibs_tx_send_data(struct ibs_tx *tx, bool *corked)
 	ibs_tx_gather(tx, ibs_tx_begin(tx, &header, len), len);
 	ibs_tx_finish(tx, signal || tx->posted - tx->signalled >= tx->options->send_limit / 4);
 	tx->data_messages++;
+	ibs_count(tx->counters, DATA_SENT, 1);
+	ibs_count(tx->counters, BYTES_SENT, len);
 	tx->corked = false;
 	return true;
 }
@@ -333,8 +344,7 @@ bool ibs_tx_send_notify(struct ibs_tx *tx, u32 value, u64 length)
 		return false;
 
 	ibs_tx_begin(tx, &header, 0)->wr_id |= IBS_WR_ID_BATCH;
-	ibs_tx_finish(tx, true);
-	tx->control_messages++;
+	ibs_tx_finish_control(tx, true);
 	return true;
 }
 
@@ -354,7 +364,12 @@ static void ibs_tx_flush_data(struct ibs_tx *tx)
 		tx->stalled = false;
 	}
 
-	tx->credit_stalls += stalled && !tx->stalled;
+	if (stalled && !tx->stalled) {
+		tx->credit_stalls++;
+		ibs_count(tx->counters, CREDIT_STALLS, 1);
+		trace_ibs_credit_stall(tx->qp->trace_id, tx->credit->credits, tx->credit->window,
+				       ibs_tx_unsent(tx));
+	}
 	tx->stalled = stalled;
 	if (corked && !tx->corked)
 		tx->corked_at = jiffies;
@@ -407,8 +422,7 @@ static void ibs_tx_flush_control(struct ibs_tx *tx)
 	while (!tx->close_posted && ibs_credit_allows_control(tx->credit) &&
 	       ibs_sendq_allows_control(&tx->qp->sendq) && ibs_tx_next_control(tx, &header)) {
 		ibs_tx_begin(tx, &header, 0);
-		ibs_tx_finish(tx, false);
-		tx->control_messages++;
+		ibs_tx_finish_control(tx, false);
 	}
 }
 

@@ -24,6 +24,7 @@ enum {
 struct ibs_tx {
 	struct ibs_qp *qp;
 	struct ibs_credit *credit;
+	struct ibs_counters __percpu *counters;
 	const struct ibs_options *options;
 	bool immediate;			/* headers travel as immediate values */
 
@@ -60,7 +61,7 @@ struct ibs_tx {
 };
 
 void ibs_tx_init(struct ibs_tx *tx, struct ibs_qp *qp, struct ibs_credit *credit,
-		 const struct ibs_options *options, struct mem_cgroup *memcg);
+		 const struct ibs_options *options, const struct ibs_account *account);
 void ibs_tx_start(struct ibs_tx *tx, bool immediate);
 void ibs_tx_stop(struct ibs_tx *tx);
 void ibs_tx_destroy(struct ibs_tx *tx);

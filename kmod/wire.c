@@ -157,6 +157,9 @@ static enum ibs_reject_code ibs_reject_code(enum ibs_reason reason)
 		return IBS_REJECT_VERSION;
 	case IBS_REASON_POLICY:
 	case IBS_REASON_BAD_SETTING:
+	case IBS_REASON_FILTERED:
+	case IBS_REASON_NO_MATCH:
+	case IBS_REASON_USER_LIMIT:
 		return IBS_REJECT_POLICY;
 	default:
 		return IBS_REJECT_REFUSED;

@@ -50,6 +50,8 @@ struct rig {
 	struct fate fates[BATCHES];
 };
 
+static struct ibs_account account;
+
 static int write_down(struct ib_qp *ib, const struct ib_send_wr *wr, const struct ib_send_wr **bad)
 {
 	struct rig *rig = container_of(ib, struct rig, ib);
@@ -89,9 +91,9 @@ static void set_up(struct rig *rig)
 	ibs_credit_init(&rig->credit, 12, SZ_1M);
 	ibs_credit_grant(&rig->credit, &(struct ibs_grant) {}, true);
 	ibs_credit_accept(&rig->credit, &(struct ibs_grant) { 255, SZ_4K, SZ_1M });
-	ibs_tx_init(&rig->tx, &rig->qp, &rig->credit, &rig->options, NULL);
+	ibs_tx_init(&rig->tx, &rig->qp, &rig->credit, &rig->options, &account);
 	ibs_tx_start(&rig->tx, true);
-	ibs_rdma_init(&rig->rdma, &rig->qp, &rig->tx);
+	ibs_rdma_init(&rig->rdma, &rig->qp, &rig->tx, &account);
 	ibs_rdma_start(&rig->rdma, SZ_1G);
 	rig->queue = ibs_queue_create(QUEUE_DEPTH, false);
 	KUNIT_ASSERT_NOT_NULL(rig->test, rig->queue);
@@ -327,7 +329,7 @@ static void notifications_are_bounded_by_their_credits(struct kunit *test)
 	u32 i;
 
 	KUNIT_ASSERT_NOT_NULL(test, queue);
-	ibs_inbox_init(&counted.inbox, &ops, NULL);
+	ibs_inbox_init(&counted.inbox, &ops, &account);
 	for (i = 0; i < IBS_NOTIFY_CREDITS; i++)
 		KUNIT_EXPECT_EQ(test, ibs_inbox_add(&counted.inbox, i, 0), IBS_REASON_NONE);
 	KUNIT_EXPECT_EQ(test, ibs_inbox_add(&counted.inbox, i, 0), IBS_REASON_BAD_CREDIT);
@@ -365,6 +367,22 @@ static struct kunit_case cases[] = {
 	{}
 };
 
-static struct kunit_suite suite = { .name = "ibs_completion", .test_cases = cases };
+static int open_account(struct kunit_suite *suite)
+{
+	return ibs_counters_init() ?: ibs_account_open(&account, &init_net);
+}
+
+static void close_account(struct kunit_suite *suite)
+{
+	ibs_account_close(&account);
+	ibs_counters_exit();
+}
+
+static struct kunit_suite suite = {
+	.name = "ibs_completion",
+	.suite_init = open_account,
+	.suite_exit = close_account,
+	.test_cases = cases,
+};
 
 kunit_test_suite(suite);

@@ -24,7 +24,7 @@ BULK_TESTS = ("the_largest_batch", "one_request_larger_than_any_message",
               "waitall_outlasts_the_window", "full_duplex_with_small_buffers")
 BRIEF = ",".join(["-V,tcp", *(f"-T,{test}" for test in BULK_TESTS)])
 # A guest's two CPUs spin for each other, and slow down sixfold if they must share.
-GUESTS_AT_ONCE = max(len(os.sched_getaffinity(0)) // 2, 1)
+GUESTS_AT_ONCE = max(len(os.sched_getaffinity(0)) , 1)
 
 
 def suites_in(*directories: str) -> list[str]:
@@ -90,7 +90,7 @@ class Guest:
             self.notes.append(line)
 
     def run(self) -> None:
-        command = [str(SELFTESTS / "harness/guest.sh"), "--seconds", str(self.seconds),
+        command = [str(SELFTESTS / "harness/guest.sh"), "--seconds", str(self.seconds), "--one-core",
                    "--log", str(LOGS / f"{self.kernel}.console"), self.kernel,
                    "env", *["IBS_BRIEF=1"] * self.brief,
                    str(SELFTESTS / "run-in-guest.sh"), "rxe", *self.suites]

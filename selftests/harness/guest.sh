@@ -1,10 +1,11 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# Usage: guest.sh [--seconds N] [--count-instructions] [--log FILE] KERNEL [COMMAND...]
+# Usage: guest.sh [--seconds N] [--one-core | --count-instructions] [--log FILE] KERNEL [COMMAND...]
 #
 # Boots KERNEL with no network, runs COMMAND as root in this directory, and
 # exits with its status. With no command it gives a shell. The guest sees the
-# host's files read-only and can write under /run.
+# host's files read-only and can write under /run. It has two CPUs, which with
+# --one-core take turns on one of the host's when they are emulated.
 set -euo pipefail
 # shellcheck source=selftests/harness/common.sh
 . "$(dirname "$0")/common.sh"
@@ -12,11 +13,13 @@ set -euo pipefail
 top=$(cd "$HARNESS/../.." && pwd)
 seconds=3600
 counting=
+threads=multi
 log=
 while [[ ${1:-} = --* ]]; do
 	case $1 in
 	--seconds) seconds=$2 && shift ;;
 	--log) log=$2 && shift ;;
+	--one-core) threads=single ;;
 	--count-instructions) counting=1 ;;
 	*) die "unknown option $1" ;;
 	esac
@@ -91,7 +94,9 @@ else
 	if kvm_works; then
 		qemu+=(-accel kvm -smp 2 -cpu host)
 	else
-		qemu+=(-accel tcg -smp 2 -cpu "max,erms=off,fsrm=off,la57=off")
+		# A slow emulator makes the kernel distrust its one cheap clock.
+		append+=" tsc=reliable nohpet mitigations=off"
+		qemu+=(-accel "tcg,thread=$threads" -smp 2 -cpu "max,erms=off,fsrm=off,la57=off")
 	fi
 fi
 

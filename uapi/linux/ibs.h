@@ -21,6 +21,9 @@
 #define IBS_INFO		1	/* get: struct ibs_info */
 #define IBS_REASON		2	/* get: the last failure, as a C string */
 #define IBS_REUSEPORT		3	/* int: SO_REUSEPORT, on every kernel */
+/* Names, where empty is any. Set them before connect() or on a listener. */
+#define IBS_DEVICE		4	/* use only this RDMA device */
+#define IBS_ZONE		5	/* use only ports in this zone */
 
 /*
  * Transport settings, each an int. Set them before connect() or on a listener.
@@ -45,45 +48,57 @@
 #define IBS_REASON_MAX		128
 #define IBS_DEVICE_NAME_MAX	64
 
-enum ibs_state {
-	IBS_STATE_IDLE		= 0,
-	IBS_STATE_LISTENING	= 1,
-	IBS_STATE_CONNECTING	= 2,
-	IBS_STATE_ACCEPTING	= 3,
-	IBS_STATE_ESTABLISHED	= 4,
-	IBS_STATE_CLOSING	= 5,	/* no descriptor; delivering what is left */
-	IBS_STATE_ENDED		= 6,	/* over; received data can still be read */
-};
+/*
+ * X(name, value). CLOSING has no descriptor, and delivers what is left. ENDED
+ * is over, but received data can still be read.
+ */
+#define IBS_STATE_LIST(X) \
+	X(IDLE,			0) \
+	X(LISTENING,		1) \
+	X(CONNECTING,		2) \
+	X(ACCEPTING,		3) \
+	X(ESTABLISHED,		4) \
+	X(CLOSING,		5) \
+	X(ENDED,		6)
 
-/* Later releases add values. */
-enum ibs_reason {
-	IBS_REASON_NONE			= 0,
-	IBS_REASON_BAD_SETTING		= 1,
-	IBS_REASON_NO_ROUTE		= 2,
-	IBS_REASON_NO_DEVICE		= 3,
-	IBS_REASON_UNRESOLVED		= 4,
-	IBS_REASON_NO_RESOURCES		= 5,
-	IBS_REASON_CONNECT_TIMEOUT	= 6,
-	IBS_REASON_REFUSED		= 7,
-	IBS_REASON_BUSY			= 8,
-	IBS_REASON_VERSION		= 9,
-	IBS_REASON_POLICY		= 10,
-	IBS_REASON_BAD_HANDSHAKE	= 11,
-	IBS_REASON_BAD_MESSAGE		= 12,
-	IBS_REASON_BAD_CREDIT		= 13,
-	IBS_REASON_PEER_RESET		= 14,
-	IBS_REASON_PEER_CLOSED		= 15,
-	IBS_REASON_PEER_LOST		= 16,
-	IBS_REASON_KEEPALIVE		= 17,
-	IBS_REASON_USER_TIMEOUT		= 18,
-	IBS_REASON_CLOSE_TIMEOUT	= 19,
-	IBS_REASON_ABORTED		= 20,
-	IBS_REASON_DEVICE_REMOVED	= 21,
-	IBS_REASON_QP_ERROR		= 22,
-	IBS_REASON_NO_ADDRESS		= 23,
-	IBS_REASON_BATCH_FAILED		= 24,
-	IBS_REASON_BATCH_DEADLINE	= 25,
-};
+#define IBS_STATE_ENUM(name, value)	IBS_STATE_##name = (value),
+enum ibs_state { IBS_STATE_LIST(IBS_STATE_ENUM) };
+
+/* X(name, value). Later releases add values. */
+#define IBS_REASON_LIST(X) \
+	X(NONE,			0) \
+	X(BAD_SETTING,		1) \
+	X(NO_ROUTE,		2) \
+	X(NO_DEVICE,		3) \
+	X(UNRESOLVED,		4) \
+	X(NO_RESOURCES,		5) \
+	X(CONNECT_TIMEOUT,	6) \
+	X(REFUSED,		7) \
+	X(BUSY,			8) \
+	X(VERSION,		9) \
+	X(POLICY,		10) \
+	X(BAD_HANDSHAKE,	11) \
+	X(BAD_MESSAGE,		12) \
+	X(BAD_CREDIT,		13) \
+	X(PEER_RESET,		14) \
+	X(PEER_CLOSED,		15) \
+	X(PEER_LOST,		16) \
+	X(KEEPALIVE,		17) \
+	X(USER_TIMEOUT,		18) \
+	X(CLOSE_TIMEOUT,	19) \
+	X(ABORTED,		20) \
+	X(DEVICE_REMOVED,	21) \
+	X(QP_ERROR,		22) \
+	X(NO_ADDRESS,		23) \
+	X(BATCH_FAILED,		24) \
+	X(BATCH_DEADLINE,	25) \
+	X(PORT_DOWN,		26) \
+	X(FILTERED,		27) \
+	X(NO_MATCH,		28) \
+	X(USER_LIMIT,		29)
+
+#define IBS_REASON_ENUM(name, value)	IBS_REASON_##name = (value),
+enum ibs_reason { IBS_REASON_LIST(IBS_REASON_ENUM) };
 
 /* What the module supports, in ibs_info.features. */
 #define IBS_FEATURE_STREAM	(1U << 0)
@@ -120,6 +135,8 @@ struct ibs_info {
 	__aligned_u64	credit_stalls;	/* times that data began to wait for credit */
 	__aligned_u64	rdma_bytes_written;	/* by batches that succeeded */
 	__aligned_u64	rdma_bytes_read;
+	__u32	id;			/* the connection's, in netlink and tracepoints */
+	__u32	batches_queued;		/* accepted and not yet complete */
 };
 
 /*
@@ -300,6 +317,13 @@ struct ibs_flush_args {
 	__u32		flags;		/* IBS_FLUSH_* */
 };
 
+#define IBS_CHECK_DONTWAIT	(1U << 0)	/* only probe; poll() shows a failure */
+
+struct ibs_check_args {
+	__u32		timeout_ms;	/* 0: until the peer answers or the connection fails */
+	__u32		flags;		/* IBS_CHECK_* */
+};
+
 #define IBS_IOC_TYPE		0xBD
 
 /* On a socket. The two that create return a descriptor, which is close-on-exec. */
@@ -311,6 +335,7 @@ struct ibs_flush_args {
 #define IBS_IOC_FLUSH		_IOW(IBS_IOC_TYPE, 0x06, struct ibs_flush_args)
 #define IBS_IOC_CANCEL		_IO(IBS_IOC_TYPE, 0x07)	/* returns how many batches */
 #define IBS_IOC_ABORT		_IO(IBS_IOC_TYPE, 0x08)
+#define IBS_IOC_CHECK		_IOW(IBS_IOC_TYPE, 0x09, struct ibs_check_args)
 
 /* On a domain, or on a socket for the domain that it uses. */
 #define IBS_IOC_REGISTER	_IOWR(IBS_IOC_TYPE, 0x20, struct ibs_region_register)

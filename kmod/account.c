@@ -1,0 +1,161 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Users and limits belong to the host, as the devices do. Anybody can make a
+ * network namespace and be its administrator.
+ */
+#include <linux/cred.h>
+#include <linux/memcontrol.h>
+#include <linux/percpu_counter.h>
+#include <linux/sched/mm.h>
+
+#include "account.h"
+
+/* Per-CPU, so that one user's connections share no cache line for each batch. */
+struct ibs_user {
+	refcount_t ref;
+	kuid_t uid;
+	struct percpu_counter used[IBS_NR_RESOURCES];
+};
+
+static DEFINE_XARRAY(ibs_users);
+static DEFINE_MUTEX(ibs_users_lock);
+
+/* Half the queue pairs of a common adapter, and one full domain and queue. */
+static atomic64_t ibs_limits[IBS_NR_RESOURCES] = {
+	[IBS_RESOURCE_CONNECTIONS]	= ATOMIC64_INIT(65536),
+	[IBS_RESOURCE_DOMAINS]		= ATOMIC64_INIT(1024),
+	[IBS_RESOURCE_REGIONS]		= ATOMIC64_INIT(IBS_MAX_REGIONS),
+	[IBS_RESOURCE_BATCHES]		= ATOMIC64_INIT(IBS_MAX_QUEUE_DEPTH),
+	[IBS_RESOURCE_PINNED_MEMORY]	= ATOMIC64_INIT(U64_MAX),
+};
+
+static const u8 ibs_gauges[IBS_NR_RESOURCES] = {
+	[IBS_RESOURCE_CONNECTIONS]	= IBS_A_COUNTERS_CONNECTIONS,
+	[IBS_RESOURCE_DOMAINS]		= IBS_A_COUNTERS_DOMAINS,
+	[IBS_RESOURCE_REGIONS]		= IBS_A_COUNTERS_REGIONS,
+	[IBS_RESOURCE_BATCHES]		= IBS_A_COUNTERS_BATCHES,
+	[IBS_RESOURCE_PINNED_MEMORY]	= IBS_A_COUNTERS_PINNED_MEMORY,
+};
+
+static void ibs_user_free(struct ibs_user *user)
+{
+	int i;
+
+	for (i = 0; i < IBS_NR_RESOURCES; i++)
+		percpu_counter_destroy(&user->used[i]);
+	kfree(user);
+}
+
+static struct ibs_user *ibs_user_create(kuid_t uid)
+{
+	struct ibs_user *user = kzalloc(sizeof(*user), GFP_KERNEL);
+	int i, err = 0;
+
+	lockdep_assert_held(&ibs_users_lock);
+	if (!user)
+		return NULL;
+
+	refcount_set(&user->ref, 1);
+	user->uid = uid;
+	for (i = 0; !err && i < IBS_NR_RESOURCES; i++)
+		err = percpu_counter_init(&user->used[i], 0, GFP_KERNEL);
+	if (err || xa_insert(&ibs_users, __kuid_val(uid), user, GFP_KERNEL)) {
+		ibs_user_free(user);
+		return NULL;
+	}
+	return user;
+}
+
+static struct ibs_user *ibs_user_get(kuid_t uid)
+{
+	struct ibs_user *user;
+
+	mutex_lock(&ibs_users_lock);
+	user = xa_load(&ibs_users, __kuid_val(uid));
+	if (user)
+		refcount_inc(&user->ref);
+	else
+		user = ibs_user_create(uid);
+	mutex_unlock(&ibs_users_lock);
+	return user;
+}
+
+static void ibs_user_put(struct ibs_user *user)
+{
+	if (!refcount_dec_and_mutex_lock(&user->ref, &ibs_users_lock))
+		return;
+	xa_erase(&ibs_users, __kuid_val(user->uid));
+	mutex_unlock(&ibs_users_lock);
+	ibs_user_free(user);
+}
+
+/* For the current task. */
+int ibs_account_open(struct ibs_account *account, struct net *net)
+{
+	account->user = ibs_user_get(current_uid());
+	if (!account->user)
+		return -ENOMEM;
+
+	account->net = get_net(net);
+	account->counters = ibs_counters_of(net);
+	account->memcg = get_mem_cgroup_from_mm(current->mm);
+	return 0;
+}
+
+void ibs_account_copy(struct ibs_account *account, const struct ibs_account *from)
+{
+	struct mem_cgroup *old = set_active_memcg(from->memcg);
+
+	*account = *from;
+	get_net(account->net);
+	refcount_inc(&account->user->ref);
+	account->memcg = get_mem_cgroup_from_mm(NULL);
+	set_active_memcg(old);
+}
+
+/* May sleep. */
+void ibs_account_close(struct ibs_account *account)
+{
+	mem_cgroup_put(account->memcg);
+	ibs_user_put(account->user);
+	put_net(account->net);
+}
+
+kuid_t ibs_account_uid(const struct ibs_account *account)
+{
+	return account->user->uid;
+}
+
+/* False, with nothing charged, if that would pass the user's limit. Root has none. */
+bool ibs_charge(const struct ibs_account *account, enum ibs_resource resource, u64 amount)
+{
+	struct percpu_counter *used = &account->user->used[resource];
+	u64 limit = ibs_limit_get(resource);
+
+	percpu_counter_add(used, amount);
+	if (limit < S64_MAX / 2 && !uid_eq(account->user->uid, GLOBAL_ROOT_UID) &&
+	    percpu_counter_compare(used, limit) > 0) {
+		percpu_counter_sub(used, amount);
+		ibs_count(account->counters, LIMIT_REFUSALS, 1);
+		return false;
+	}
+	this_cpu_add(account->counters->value[ibs_gauges[resource]], amount);
+	return true;
+}
+
+void ibs_uncharge(const struct ibs_account *account, enum ibs_resource resource, u64 amount)
+{
+	percpu_counter_sub(&account->user->used[resource], amount);
+	this_cpu_sub(account->counters->value[ibs_gauges[resource]], amount);
+}
+
+u64 ibs_limit_get(enum ibs_resource resource)
+{
+	return atomic64_read(&ibs_limits[resource]);
+}
+
+/* What is in use already stays. */
+void ibs_limit_set(enum ibs_resource resource, u64 limit)
+{
+	atomic64_set(&ibs_limits[resource], limit);
+}

@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <linux/module.h>
+
+#include "netlink.h"
+#include "nl_counters.h"
+#include "nl_device.h"
+#include "nl_settings.h"
+#include "nl_socket.h"
+
+static int (*const ibs_nl_takers[])(struct netlink_callback *cb) = {
+	[IBS_CMD_DEVICE_GET]	= ibs_nl_take_devices,
+	[IBS_CMD_PORT_GET]	= ibs_nl_take_ports,
+	[IBS_CMD_COUNTERS_GET]	= ibs_nl_take_counters,
+	[IBS_CMD_FILTER_GET]	= ibs_nl_take_filter,
+	[IBS_CMD_ZONE_GET]	= ibs_nl_take_zones,
+	[IBS_CMD_LIMITS_GET]	= ibs_nl_take_limits,
+};
+
+static int ibs_nl_start(struct netlink_callback *cb)
+{
+	return ibs_nl_snapshot_start(cb, ibs_nl_takers[ibs_nl_dump_command(cb)]);
+}
+
+/* With no policy, the core refuses every attribute. */
+#define IBS_NL_SNAPSHOT(command) \
+	{ .cmd = (command), .start = ibs_nl_start, .dumpit = ibs_nl_snapshot_dump, \
+	  .done = ibs_nl_snapshot_done }
+#define IBS_NL_SET(command, handler, rules, privilege) \
+	{ .cmd = (command), .doit = (handler), .policy = (rules), \
+	  .maxattr = ARRAY_SIZE(rules) - 1, .flags = (privilege) }
+
+static const struct genl_ops ibs_nl_ops[] = {
+	IBS_NL_SNAPSHOT(IBS_CMD_DEVICE_GET),
+	IBS_NL_SNAPSHOT(IBS_CMD_PORT_GET),
+	{ .cmd = IBS_CMD_SOCKET_GET, .dumpit = ibs_nl_dump_sockets },
+	IBS_NL_SNAPSHOT(IBS_CMD_COUNTERS_GET),
+	IBS_NL_SNAPSHOT(IBS_CMD_FILTER_GET),
+	IBS_NL_SET(IBS_CMD_FILTER_SET, ibs_nl_set_filter, ibs_nl_filter_policy, GENL_ADMIN_PERM),
+	IBS_NL_SNAPSHOT(IBS_CMD_ZONE_GET),
+	IBS_NL_SET(IBS_CMD_ZONE_SET, ibs_nl_set_zone, ibs_nl_zone_policy, GENL_UNS_ADMIN_PERM),
+	IBS_NL_SNAPSHOT(IBS_CMD_LIMITS_GET),
+	IBS_NL_SET(IBS_CMD_LIMITS_SET, ibs_nl_set_limits, ibs_nl_limits_policy, GENL_ADMIN_PERM),
+};
+
+static const struct genl_multicast_group ibs_nl_groups[] = {
+	{ .name = IBS_MCGRP_DEVICES },
+};
+
+struct genl_family ibs_nl_family = {
+	.name		= IBS_FAMILY_NAME,
+	.version	= IBS_FAMILY_VERSION,
+	.module		= THIS_MODULE,
+	.netnsok	= true,
+	.parallel_ops	= true,
+	.ops		= ibs_nl_ops,
+	.n_ops		= ARRAY_SIZE(ibs_nl_ops),
+	.mcgrps		= ibs_nl_groups,
+	.n_mcgrps	= ARRAY_SIZE(ibs_nl_groups),
+};
+
+int ibs_netlink_init(void)
+{
+	return genl_register_family(&ibs_nl_family);
+}
+
+void ibs_netlink_exit(void)
+{
+	genl_unregister_family(&ibs_nl_family);
+}
