@@ -154,8 +154,6 @@ static enum ibs_reason ibs_conn_receive(struct ibs_conn *conn, const struct ib_w
 
 static enum ibs_reason ibs_conn_complete(struct ibs_conn *conn, const struct ib_wc *wc)
 {
-	const struct ibs_slot *slot;
-
 	trace_ibs_completion(conn->number, wc->wr_id == IBS_WR_ID_RECV, wc);
 	if (wc->status != IB_WC_SUCCESS) {
 		ibs_rdma_blame(&conn->rdma, wc);
@@ -164,11 +162,10 @@ static enum ibs_reason ibs_conn_complete(struct ibs_conn *conn, const struct ib_
 	if (wc->wr_id == IBS_WR_ID_RECV)
 		return ibs_conn_receive(conn, wc);
 
-	slot = ibs_qp_retire(&conn->qp, wc);
-	if (!slot)
+	if (!ibs_qp_retire(&conn->qp, wc))
 		return IBS_REASON_QP_ERROR;
-	ibs_tx_acked(&conn->tx, slot->stream_end);
-	ibs_rdma_retired(&conn->rdma, slot->rdma_end);
+	ibs_tx_acked(&conn->tx, conn->qp.retired.stream_end);
+	ibs_rdma_retired(&conn->rdma);
 	return IBS_REASON_NONE;
 }
 
@@ -512,6 +509,8 @@ void ibs_conn_established(struct ibs_conn *conn)
 	else
 		ibs_count(conn->account.counters, CONNECTED, 1);
 	ibs_timer_heard(&conn->timer);
+	if (conn->qp.is_iwarp && !conn->is_incoming)
+		ibs_timer_await_greeting(&conn->timer);
 	ibs_conn_report(conn, IBS_CONN_ESTABLISHED);
 	if (ibs_conn_pending(conn))
 		ibs_conn_poll_now(conn);

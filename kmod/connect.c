@@ -8,6 +8,7 @@
  * hello, so that sockets which share a port under TCP's rules can do so here.
  */
 #include <linux/random.h>
+#include <rdma/ib_cm.h>
 
 #include "connect.h"
 #include "handshake.h"
@@ -42,9 +43,12 @@ static void ibs_dial_fail(struct ibs_conn *conn, int err, enum ibs_reason otherw
 
 static void ibs_dial_route(struct ibs_conn *conn)
 {
+	int traffic_class = ibs_setting(&conn->settings, IBS_TRAFFIC_CLASS);
 	int err;
 
-	rdma_set_service_type(conn->id, ibs_setting(&conn->settings, IBS_TRAFFIC_CLASS));
+	/* Setting even 0 would override the port's default, which may be its lossless class. */
+	if (traffic_class)
+		rdma_set_service_type(conn->id, traffic_class);
 	err = rdma_resolve_route(conn->id, IBS_RESOLVE_TIMEOUT_MS);
 	if (err)
 		ibs_dial_fail(conn, err, IBS_REASON_UNRESOLVED);
@@ -93,16 +97,21 @@ static void ibs_dial_accepted(struct ibs_conn *conn, const struct rdma_conn_para
 	ibs_conn_established(conn);
 }
 
-static void ibs_dial_rejected(struct ibs_conn *conn, struct rdma_cm_event *event)
+static enum ibs_reason ibs_reject_reason(struct ibs_conn *conn, const struct rdma_cm_event *event)
 {
-	struct ibs_dial *dial = conn->dial;
-	enum ibs_reason reason;
-	unsigned long delay;
-	const void *data;
-	u8 len;
+	/* The peer still knew our queue pair's number from before, and has now forgotten it. */
+	if (!conn->qp.is_iwarp && event->status == IB_CM_REJ_STALE_CONN)
+		return IBS_REASON_BUSY;
+	/* Not rdma_consumer_reject_data(), which does not know siw's status for a reject. */
+	return ibs_reject_decode(event->param.conn.private_data, event->param.conn.private_data_len);
+}
 
-	data = rdma_consumer_reject_data(conn->id, event, &len);
-	reason = ibs_reject_decode(data, len);
+static void ibs_dial_rejected(struct ibs_conn *conn, const struct rdma_cm_event *event)
+{
+	enum ibs_reason reason = ibs_reject_reason(conn, event);
+	struct ibs_dial *dial = conn->dial;
+	unsigned long delay;
+
 	if (reason != IBS_REASON_BUSY || time_is_before_jiffies(dial->gives_up)) {
 		ibs_conn_fail(conn, reason);
 		return;
@@ -112,6 +121,7 @@ static void ibs_dial_rejected(struct ibs_conn *conn, struct rdma_cm_event *event
 	delay = msecs_to_jiffies(dial->backoff_ms / 2 + get_random_u32() % dial->backoff_ms);
 	dial->backoff_ms = min(dial->backoff_ms * 2, IBS_LAST_BACKOFF_MS);
 	dial->backing_off = true;
+	conn->timer.peer_is_busy = true;
 	if (!conn->options.user_timeout_ms)
 		ibs_timer_start_handshake(&conn->timer);
 	queue_delayed_work(ibs_slow_wq, &dial->work, delay);

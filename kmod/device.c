@@ -27,6 +27,16 @@ static struct ib_client ibs_client = {
 	.rename	= ibs_device_renamed,
 };
 
+/*
+ * Others accept the wish and do not honour it: bnxt_re sends an empty message,
+ * and mlx4 takes the pointer for a DMA address.
+ */
+static bool ibs_inlines_for_the_kernel(const struct ib_device *ib)
+{
+	return ib->ops.driver_id == RDMA_DRIVER_MLX5 || ib->ops.driver_id == RDMA_DRIVER_IRDMA ||
+	       ib->ops.driver_id == RDMA_DRIVER_RXE || ib->ops.driver_id == RDMA_DRIVER_SIW;
+}
+
 static u32 ibs_max_message(struct ib_device *ib)
 {
 	struct ib_port_attr attr;
@@ -116,7 +126,7 @@ static int ibs_device_add(struct ib_device *ib)
 		return -ENOMEM;
 
 	device->ib = ib;
-	device->inline_size = IBS_INLINE_SIZE;
+	device->inline_size = ibs_inlines_for_the_kernel(ib) ? IBS_INLINE_SIZE : 0;
 	device->max_message = ibs_max_message(ib);
 	INIT_LIST_HEAD(&device->users);
 	init_waitqueue_head(&device->unused);

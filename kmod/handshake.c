@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "handshake.h"
 
+#define IBS_RNR_FOR_EVER	7
+
 static bool ibs_is_iwarp(const struct ibs_conn *conn)
 {
 	return rdma_protocol_iwarp(conn->id->device, conn->id->port_num);
@@ -29,13 +31,17 @@ void ibs_handshake_offer(struct ibs_conn *conn, struct ibs_hello *hello,
 	};
 	ibs_credit_grant(&conn->credit, &hello->grant, !must_send_first);
 
-	/* Credits are strict, so a receiver that is not ready is a broken one. */
 	*param = (struct rdma_conn_param) {
 		.responder_resources = ibs_setting(settings, IBS_READ_DEPTH),
 		.initiator_depth = ibs_setting(settings, IBS_READ_DEPTH),
 		.retry_count = ibs_setting(settings, IBS_RETRY_COUNT),
-		.rnr_retry_count = 0,
 	};
+
+	/* Credits are strict, so we are never not ready, unless the device must fault a page in. */
+	if (ibs_pages_on_demand(conn->id->device) && !ibs_is_iwarp(conn)) {
+		param->rnr_retry_count = IBS_RNR_FOR_EVER;
+		rdma_set_min_rnr_timer(conn->id, IB_RNR_TIMER_000_64);
+	}
 	rdma_set_ack_timeout(conn->id, ibs_setting(settings, IBS_ACK_TIMEOUT));
 }
 
@@ -51,7 +57,7 @@ void ibs_handshake_settle(struct ibs_conn *conn, const struct ibs_hello *peer,
 	conn->wire_features = peer->features & ibs_wire_features(conn);
 	conn->rx.immediate = conn->wire_features & IBS_WIRE_F_IMMEDIATE;
 	ibs_tx_start(&conn->tx, conn->rx.immediate);
-	ibs_rdma_start(&conn->rdma, conn->device_user.device->max_message);
+	ibs_rdma_start(&conn->rdma, conn->device_user.device->max_message, read_depth);
 	ibs_credit_accept(&conn->credit, &peer->grant);
 }
 

@@ -136,7 +136,7 @@ static int ibs_verbs_access(const struct ib_device *device,
 		access |= IB_ACCESS_REMOTE_WRITE;
 	if (request->flags & IBS_REGION_ON_DEMAND)
 		access |= IB_ACCESS_ON_DEMAND;
-	/* Of the safe drivers, only this one acts on it, and others may refuse it. */
+	/* Other drivers may refuse it. */
 	if ((request->flags & IBS_REGION_RELAXED) && device->ops.driver_id == RDMA_DRIVER_MLX5)
 		access |= IB_ACCESS_RELAXED_ORDERING;
 	return access;
@@ -152,8 +152,8 @@ static u64 ibs_choose_base(const struct ib_device *device,
 {
 	u64 kept = request->length >= PMD_SIZE ? PMD_SIZE - 1 : PAGE_SIZE - 1;
 
-	/* siw ignores the base that it is given. */
-	if (device->ops.driver_id == RDMA_DRIVER_SIW)
+	/* siw ignores the base. mlx4 sizes its blocks by the address, and would misplace data. */
+	if (device->ops.driver_id == RDMA_DRIVER_SIW || device->ops.driver_id == RDMA_DRIVER_MLX4)
 		return request->address;
 	return (get_random_u64() & GENMASK_ULL(IBS_BASE_BITS - 1, 0) & ~kept) |
 	       (request->address & kept);

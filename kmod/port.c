@@ -8,8 +8,8 @@
 #include "route.h"
 
 #define IBS_EPHEMERAL_TRIES	32
-/* iWARP applies a backlog to the shared id. Ours, for each socket, is the one that counts. */
-#define IBS_SHARED_BACKLOG	4096
+/* On iWARP, the requests that the core has not yet passed on. It allocates room for all. */
+#define IBS_SHARED_BACKLOG	256
 
 enum { IBS_PORT_V4, IBS_PORT_V6, IBS_PORT_IDS };
 

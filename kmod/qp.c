@@ -131,11 +131,6 @@ int ibs_qp_create(struct ibs_qp *qp, struct rdma_cm_id *id, struct ibs_device *d
 {
 	u32 recv_depth = ibs_setting(settings, IBS_BUFFER_COUNT);
 	u32 depth = ibs_setting(settings, IBS_SEND_DEPTH);
-	u32 signal_batch = ibs_setting(settings, IBS_SIGNAL_BATCH);
-
-	/* siw may still read an unsignalled send after a later one has completed. */
-	if (rdma_protocol_iwarp(id->device, id->port_num))
-		signal_batch = 1;
 
 	*qp = (struct ibs_qp) {
 		.ops = ops,
@@ -143,10 +138,12 @@ int ibs_qp_create(struct ibs_qp *qp, struct rdma_cm_id *id, struct ibs_device *d
 		.device = device->ib,
 		.pd = pd,
 		.max_segments = ibs_setting(settings, IBS_MAX_SEGMENTS),
+		.is_iwarp = rdma_protocol_iwarp(id->device, id->port_num),
 		.slot_mask = roundup_pow_of_two(depth) - 1,
 		.chain_max = min_t(u32, ibs_setting(settings, IBS_POST_BATCH), depth),
 	};
-	ibs_sendq_init(&qp->sendq, depth, signal_batch);
+	/* siw may still read an unsignalled send after a later one has completed. */
+	ibs_sendq_init(&qp->sendq, depth, qp->is_iwarp ? 1 : ibs_setting(settings, IBS_SIGNAL_BATCH));
 
 	return ibs_qp_alloc_rings(qp) ?: ibs_qp_create_cq(qp, device, recv_depth) ?:
 	       ibs_qp_create_queues(qp, id, device, recv_depth);
@@ -278,12 +275,27 @@ void ibs_qp_post_recv(struct ibs_qp *qp, const struct ib_recv_wr *chain)
 		qp->post_error = ib_post_recv(qp->ib, chain, NULL);
 }
 
-/* Retires requests up to the one that completed, and returns that one's slot. */
-const struct ibs_slot *ibs_qp_retire(struct ibs_qp *qp, const struct ib_wc *wc)
+static bool ibs_qp_retire_through(struct ibs_qp *qp, u32 number)
 {
-	if (!ibs_sendq_retire(&qp->sendq, wc->wr_id))
-		return NULL;
-	return &qp->slots[wc->wr_id & qp->slot_mask];
+	if (!ibs_sendq_retire(&qp->sendq, number))
+		return false;
+	qp->retired = qp->slots[number & qp->slot_mask];
+	return true;
+}
+
+/* Takes a successful completion, and moves qp->retired on. False if no such request is out. */
+bool ibs_qp_retire(struct ibs_qp *qp, const struct ib_wc *wc)
+{
+	if (!qp->is_iwarp)
+		return ibs_qp_retire_through(qp, wc->wr_id);
+
+	/* siw completes a send or write ahead of an earlier read. Each has its own completion. */
+	if (ibs_sendq_is_retired(&qp->sendq, wc->wr_id))
+		return false;
+	qp->slots[wc->wr_id & qp->slot_mask].completed = true;
+	while (ibs_sendq_used(&qp->sendq) && qp->slots[qp->sendq.retired & qp->slot_mask].completed)
+		ibs_qp_retire_through(qp, qp->sendq.retired);
+	return true;
 }
 
 enum ibs_reason ibs_wc_reason(const struct ib_wc *wc)
@@ -292,13 +304,14 @@ enum ibs_reason ibs_wc_reason(const struct ib_wc *wc)
 	case IB_WC_RETRY_EXC_ERR:
 	case IB_WC_RESP_TIMEOUT_ERR:
 		return IBS_REASON_PEER_LOST;
-	case IB_WC_LOC_LEN_ERR:		/* its message was larger than the credit */
-		return IBS_REASON_BAD_MESSAGE;
 	case IB_WC_RNR_RETRY_EXC_ERR:	/* it granted a receive that it never posted */
 		return IBS_REASON_BAD_CREDIT;
 	case IB_WC_WR_FLUSH_ERR:
 		return IBS_REASON_QP_ERROR;
 	default:
+		/* Drivers differ in what they call a message that is larger than its credit. */
+		if (wc->wr_id == IBS_WR_ID_RECV)
+			return IBS_REASON_BAD_MESSAGE;
 		return wc->wr_id & IBS_WR_ID_BATCH ? IBS_REASON_BATCH_FAILED : IBS_REASON_QP_ERROR;
 	}
 }

@@ -22,10 +22,12 @@ struct ibs_qp_ops {
 	void (*failure)(struct ibs_qp *qp);
 };
 
-/* How many bytes have gone with a work request and those before it. */
+/* How much has gone with a work request and those before it. */
 struct ibs_slot {
 	u64 stream_end;
 	u64 rdma_end;
+	u32 reads;			/* RDMA read requests */
+	bool completed;			/* ahead of an earlier one */
 };
 
 /* The user serializes all calls on a queue pair. */
@@ -38,10 +40,12 @@ struct ibs_qp {
 	struct ib_qp *ib;
 	u32 inline_size;
 	u32 max_segments;
+	bool is_iwarp;
 
 	struct ibs_sendq sendq;
 	u32 slot_mask;
 	struct ibs_slot mark;		/* for the next request; the posters keep it */
+	struct ibs_slot retired;	/* of the last request that is done, with all before it */
 	struct ibs_slot *slots;
 	struct ibs_wire_control *headers;	/* one for each slot, mapped */
 	u64 headers_dma;
@@ -69,7 +73,7 @@ bool ibs_qp_commit(struct ibs_qp *qp, bool signal);
 void ibs_qp_post(struct ibs_qp *qp);
 void ibs_qp_post_recv(struct ibs_qp *qp, const struct ib_recv_wr *chain);
 
-const struct ibs_slot *ibs_qp_retire(struct ibs_qp *qp, const struct ib_wc *wc);
+bool ibs_qp_retire(struct ibs_qp *qp, const struct ib_wc *wc);
 enum ibs_reason ibs_wc_reason(const struct ib_wc *wc);
 
 #endif

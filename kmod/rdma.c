@@ -37,7 +37,7 @@ void ibs_rdma_init(struct ibs_rdma *rdma, struct ibs_qp *qp, struct ibs_tx *tx,
 	INIT_LIST_HEAD(&rdma->fences);
 }
 
-void ibs_rdma_start(struct ibs_rdma *rdma, u32 max_message)
+void ibs_rdma_start(struct ibs_rdma *rdma, u32 max_message, u32 read_depth)
 {
 	const struct ibs_qp *qp = rdma->qp;
 
@@ -46,6 +46,8 @@ void ibs_rdma_start(struct ibs_rdma *rdma, u32 max_message)
 	rdma->read_limits.segments = clamp_t(u32, qp->device->attrs.max_sge_rd, 1,
 					     qp->max_segments);
 	rdma->read_limits.bytes = rdma->write_limits.bytes;
+	/* On siw, one read too many holds up the answers to the peer's, which may be waiting too. */
+	rdma->max_reads = qp->is_iwarp ? read_depth : U32_MAX;
 }
 
 static void ibs_rdma_drop_fence(struct ibs_batch *batch)
@@ -156,7 +158,8 @@ static bool ibs_rdma_post_data(struct ibs_rdma *rdma, struct ibs_batch *batch)
 	struct ib_rdma_wr *wr;
 	bool signal;
 
-	if (rdma->posted - rdma->done >= IBS_RDMA_IN_FLIGHT)
+	if (rdma->posted - rdma->done >= IBS_RDMA_IN_FLIGHT ||
+	    (is_read && rdma->qp->mark.reads - rdma->qp->retired.reads >= rdma->max_reads))
 		return false;
 
 	wr = container_of(ibs_qp_begin(rdma->qp), struct ib_rdma_wr, wr);
@@ -172,6 +175,7 @@ static bool ibs_rdma_post_data(struct ibs_rdma *rdma, struct ibs_batch *batch)
 	signal = ibs_batch_is_posted(batch) ||
 		 rdma->posted - rdma->signalled >= IBS_RDMA_IN_FLIGHT / 4;
 	rdma->qp->mark.rdma_end = rdma->posted;
+	rdma->qp->mark.reads += is_read;
 	if (ibs_qp_commit(rdma->qp, signal))
 		rdma->signalled = rdma->posted;
 	return true;
@@ -255,9 +259,10 @@ bool ibs_rdma_add_notify_credits(struct ibs_rdma *rdma, u32 count)
 	return true;
 }
 
-/* The send queue has retired some requests, and with them RDMA bytes up to @done. */
-void ibs_rdma_retired(struct ibs_rdma *rdma, u64 done)
+/* The send queue has retired some requests. */
+void ibs_rdma_retired(struct ibs_rdma *rdma)
 {
+	u64 done = rdma->qp->retired.rdma_end;
 	struct ibs_batch *batch;
 
 	if (done != rdma->done)

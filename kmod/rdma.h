@@ -20,6 +20,7 @@ struct ibs_rdma {
 	u32 nr_batches;
 
 	u64 posted, signalled, done;	/* bytes */
+	u32 max_reads;			/* requests in flight */
 	u32 notify_credits;
 	bool has_deadline;
 	unsigned long deadline;		/* no batch's is earlier */
@@ -29,13 +30,13 @@ struct ibs_rdma {
 
 void ibs_rdma_init(struct ibs_rdma *rdma, struct ibs_qp *qp, struct ibs_tx *tx,
 		   const struct ibs_account *account);
-void ibs_rdma_start(struct ibs_rdma *rdma, u32 max_message);
+void ibs_rdma_start(struct ibs_rdma *rdma, u32 max_message, u32 read_depth);
 void ibs_rdma_stop(struct ibs_rdma *rdma);
 
 int ibs_rdma_accept(struct ibs_rdma *rdma, struct ibs_batch *batch);
 void ibs_rdma_flush(struct ibs_rdma *rdma);
 bool ibs_rdma_add_notify_credits(struct ibs_rdma *rdma, u32 count);
-void ibs_rdma_retired(struct ibs_rdma *rdma, u64 done);
+void ibs_rdma_retired(struct ibs_rdma *rdma);
 void ibs_rdma_blame(struct ibs_rdma *rdma, const struct ib_wc *wc);
 unsigned int ibs_rdma_cancel(struct ibs_rdma *rdma);
 bool ibs_rdma_overdue(struct ibs_rdma *rdma);

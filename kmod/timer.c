@@ -8,6 +8,7 @@
 #define IBS_HANDSHAKE_TIME	(20 * HZ)
 /* As for TCP_CORK. */
 #define IBS_CORK_TIME		(HZ / 5)
+#define IBS_GREETING_TIME	(HZ / 5)
 #define IBS_TRIM_PERIOD		(2 * HZ)
 /* Later than any deadline that matters, and near enough for jiffies to compare. */
 #define IBS_NEVER		(24 * 3600UL * HZ)
@@ -103,6 +104,8 @@ static unsigned long ibs_next_deadline(struct ibs_timer *timer, enum ibs_state s
 		next = ibs_earlier(next, timer->trim_at);
 	if (ibs_is_probing(timer))
 		next = ibs_earlier(next, ibs_probe_due(timer));
+	if (timer->awaits_greeting)
+		next = ibs_earlier(next, timer->heard_at + IBS_GREETING_TIME);
 	if (timer->rdma->has_deadline)
 		next = ibs_earlier(next, timer->rdma->deadline);
 	if (tx->corked)
@@ -173,6 +176,13 @@ static void ibs_trim(struct ibs_timer *timer)
 		timer->tx->wanted |= IBS_TX_RECLAIM;
 }
 
+static enum ibs_reason ibs_handshake_verdict(const struct ibs_timer *timer)
+{
+	if (time_is_after_jiffies(timer->handshake_ends))
+		return IBS_REASON_NONE;
+	return timer->peer_is_busy ? IBS_REASON_BUSY : IBS_REASON_CONNECT_TIMEOUT;
+}
+
 /* Does what is due. Returns the reason if the connection must fail. */
 enum ibs_reason ibs_timer_expire(struct ibs_timer *timer, enum ibs_state state)
 {
@@ -180,8 +190,7 @@ enum ibs_reason ibs_timer_expire(struct ibs_timer *timer, enum ibs_state state)
 
 	timer->armed = false;
 	if (!ibs_state_carries_data(state))
-		return time_is_before_eq_jiffies(timer->handshake_ends) ?
-		       IBS_REASON_CONNECT_TIMEOUT : IBS_REASON_NONE;
+		return ibs_handshake_verdict(timer);
 
 	if (ibs_rdma_overdue(timer->rdma))
 		return IBS_REASON_BATCH_DEADLINE;
@@ -194,6 +203,10 @@ enum ibs_reason ibs_timer_expire(struct ibs_timer *timer, enum ibs_state state)
 	    !ibs_await_ack(timer))
 		return IBS_REASON_USER_TIMEOUT;
 
+	if (timer->awaits_greeting && time_is_before_eq_jiffies(timer->heard_at + IBS_GREETING_TIME)) {
+		timer->awaits_greeting = false;
+		tx->wanted |= IBS_TX_PING;
+	}
 	if (tx->corked && time_is_before_eq_jiffies(tx->corked_at + IBS_CORK_TIME))
 		ibs_tx_push(tx);
 	if (timer->trimming && time_is_before_eq_jiffies(timer->trim_at))

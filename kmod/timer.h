@@ -20,10 +20,12 @@ struct ibs_timer {
 	unsigned long due;		/* of the work item, if @armed */
 
 	unsigned long handshake_ends;
+	bool peer_is_busy;		/* it has answered, if only to say so */
 	unsigned long heard_at;		/* the peer's last message */
 	unsigned long probed_at;
 	unsigned int probes;		/* since @heard_at */
 	bool checking;			/* the program has asked for them */
+	bool awaits_greeting;
 	bool trimming;
 	unsigned long trim_at;
 };
@@ -40,6 +42,16 @@ static inline void ibs_timer_heard(struct ibs_timer *timer)
 	timer->heard_at = jiffies;
 	timer->probes = 0;
 	timer->checking = false;
+	timer->awaits_greeting = false;
+}
+
+/*
+ * siw overlooks a message that comes just as it accepts, until another comes.
+ * The first one holds all the accepting side's credits, so a ping follows it.
+ */
+static inline void ibs_timer_await_greeting(struct ibs_timer *timer)
+{
+	timer->awaits_greeting = true;
 }
 
 #endif

@@ -94,7 +94,7 @@ static void set_up(struct rig *rig)
 	ibs_tx_init(&rig->tx, &rig->qp, &rig->credit, &rig->options, &account);
 	ibs_tx_start(&rig->tx, true);
 	ibs_rdma_init(&rig->rdma, &rig->qp, &rig->tx, &account);
-	ibs_rdma_start(&rig->rdma, SZ_1G);
+	ibs_rdma_start(&rig->rdma, SZ_1G, 2);
 	rig->queue = ibs_queue_create(QUEUE_DEPTH, false);
 	KUNIT_ASSERT_NOT_NULL(rig->test, rig->queue);
 }
@@ -197,10 +197,18 @@ static void check_trailers(struct rig *rig, u32 length)
 	KUNIT_EXPECT_EQ(rig->test, length, 0);
 }
 
+static void complete_request(struct rig *rig, const struct request *request)
+{
+	struct ib_wc wc = { .wr_id = request->wr_id };
+
+	KUNIT_ASSERT_TRUE(rig->test, ibs_qp_retire(&rig->qp, &wc));
+	ibs_tx_acked(&rig->tx, rig->qp.retired.stream_end);
+	ibs_rdma_retired(&rig->rdma);
+}
+
 static bool execute(struct rig *rig)
 {
 	const struct request *request = &rig->posted[rig->head % MAX_DEPTH];
-	const struct ibs_slot *slot;
 
 	if (rig->head == rig->tail)
 		return false;
@@ -217,10 +225,7 @@ static bool execute(struct rig *rig)
 	if (!request->signalled)
 		return true;
 
-	slot = ibs_qp_retire(&rig->qp, &(struct ib_wc) { .wr_id = request->wr_id });
-	KUNIT_ASSERT_NOT_NULL(rig->test, slot);
-	ibs_tx_acked(&rig->tx, slot->stream_end);
-	ibs_rdma_retired(&rig->rdma, slot->rdma_end);
+	complete_request(rig, request);
 	return true;
 }
 

@@ -30,10 +30,10 @@ $(BUILD)/selftests/libtest.a: $(library)
 
 $(suites): $(BUILD)/selftests/%: %.c $(BUILD)/selftests/libtest.a $(headers)
 	$(CC) $(CFLAGS) -Ilib -isystem $(kselftest) $< $(BUILD)/selftests/libtest.a -o $@ \
-		-pthread -Wl,--as-needed -luring -lrdmacm -libverbs $(libibs)
+		-pthread -Wl,--as-needed -luring -lrdmacm -libverbs -lmnl $(libibs)
 
 $(suites32): $(BUILD)/selftests/%32: %.c lib/check.c lib/net.c lib/one_sided.c \
-		$(wildcard ../userlib/lib/*.c) $(headers)
+		$(filter-out ../userlib/lib/netlink%,$(wildcard ../userlib/lib/*.c)) $(headers)
 	@mkdir -p $(@D)
 	$(CC) -m32 $(CFLAGS) -Ilib -isystem $(kselftest) $(filter %.c,$^) -o $@ -pthread
 

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 # Leaves bin/, lib/ and include/ under BUILD, as they would be installed.
-# Needs no kernel headers but ../uapi.
+# Needs no kernel headers but ../uapi, and needs libmnl.
 
 VERSION := 0.1.0
 SONAME := libibs.so.1
@@ -9,12 +9,16 @@ CFLAGS ?= -O2 -g
 override CFLAGS += -Wall -Wextra -D_GNU_SOURCE -pthread -Iinclude -I../uapi
 
 objects = $(patsubst %.c,$(BUILD)/userlib/%.o,$(wildcard $(1)/*.c))
-headers := $(wildcard */*.h) ../uapi/linux/ibs.h
+headers := $(wildcard */*.h ../uapi/linux/*.h)
 static := $(BUILD)/lib/libibs.a
+
+ifneq ($(shell $(CC) $(CPPFLAGS) -E -include libmnl/libmnl.h - </dev/null >/dev/null 2>&1 || echo missing),)
+$(error libmnl's header is missing. On Debian: apt install libmnl-dev)
+endif
 
 .PHONY: all
 all: $(BUILD)/bin/ibs $(BUILD)/lib/libibs.so $(BUILD)/lib/pkgconfig/libibs.pc \
-	$(BUILD)/include/libibs.h $(BUILD)/include/linux/ibs.h \
+	$(BUILD)/include/libibs.h $(patsubst ../uapi/%,$(BUILD)/include/%,$(wildcard ../uapi/linux/*.h)) \
 	$(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
 
 $(BUILD)/userlib/%.o: %.c $(headers)
@@ -29,7 +33,7 @@ $(static): $(call objects,lib)
 $(BUILD)/lib/$(SONAME): $(call objects,lib) lib/libibs.map
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME),--no-undefined \
-		-Wl,--version-script,lib/libibs.map $(filter %.o,$^) -o $@
+		-Wl,--version-script,lib/libibs.map $(filter %.o,$^) -lmnl -o $@
 
 $(BUILD)/lib/libibs.so: $(BUILD)/lib/$(SONAME)
 	ln -sf $(SONAME) $@
@@ -41,12 +45,12 @@ $(BUILD)/lib/pkgconfig/libibs.pc: lib/libibs.pc.in Makefile
 $(BUILD)/include/libibs.h: include/libibs.h
 	install -D -m 644 $< $@
 
-$(BUILD)/include/linux/ibs.h: ../uapi/linux/ibs.h
+$(BUILD)/include/linux/%.h: ../uapi/linux/%.h
 	install -D -m 644 $< $@
 
 $(BUILD)/bin/ibs: $(call objects,tool) $(static)
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ -o $@
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ -lmnl -o $@
 
 $(BUILD)/examples/%: examples/%.c $(static) $(headers)
 	@mkdir -p $(@D)

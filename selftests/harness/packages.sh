@@ -8,10 +8,10 @@ set -euo pipefail
 
 declare -A groups=(
 	[guest]="gcc libc6-dev make python3 qemu-system-x86 busybox-static cpio
-		kmod iproute2 xz-utils libelf1 libssl3"
+		kmod iproute2 xz-utils libelf1 libssl3 libmnl-dev"
 	[test]="liburing-dev librdmacm-dev ibverbs-providers bc bison flex libelf-dev
-		libssl-dev perl gcc-multilib g++ pkgconf"
-	[bench]="librdmacm-dev ibverbs-providers libmnl-dev qperf"
+		libssl-dev perl gcc-multilib g++ pkgconf python3-yaml python3-jsonschema"
+	[bench]="librdmacm-dev ibverbs-providers qperf"
 	[lint]="sparse shellcheck flake8 mypy perl"
 )
 

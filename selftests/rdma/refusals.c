@@ -11,7 +11,7 @@ _Static_assert(sizeof(struct ibs_submit) == 72 && sizeof(struct ibs_record) == 4
 	       sizeof(struct ibs_request) == 32 && sizeof(struct ibs_piece) == 24 &&
 	       sizeof(struct ibs_region_register) == 32 && sizeof(struct ibs_region_export) == 96 &&
 	       sizeof(struct ibs_queue_attach) == 16 && sizeof(struct ibs_reap_args) == 24 &&
-	       sizeof(struct ibs_info) == 216, "the layout is the same for every caller");
+	       sizeof(struct ibs_info) == 224, "the layout is the same for every caller");
 
 static char memory[PAGE] __attribute__((aligned(PAGE)));
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * libibs: one-sided RDMA on AF_IBS sockets. docs/library.md is the guide.
+ * libibs: one-sided RDMA on AF_IBS sockets, and the module's devices, counters
+ * and settings. docs/library.md is the guide.
  *
  * A call returns 0 or a count, or a negative errno. Any call may be made from
  * any thread. Like a variable, one view or batch is for one thread at a time.
@@ -9,6 +10,8 @@
 #define LIBIBS_H
 
 #include <linux/ibs.h>
+#include <linux/ibs_netlink.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -97,10 +100,126 @@ int ibs_queue_reap(int queue, struct ibs_record *records, size_t count, int time
 int ibs_flush(int sock, int timeout_ms);
 int ibs_cancel(int sock);
 int ibs_abort(int sock);
+/* Waits for a sign of life from the peer's kernel. With a timeout of 0 it only asks. */
+int ibs_check(int sock, int timeout_ms);
+
+/*
+ * Lists. Each calls @visit for every entry of the caller's network namespace,
+ * until that returns anything but 0, which is then the result. An entry lasts
+ * until @visit returns. It is the library's, and later releases make it longer.
+ * netlink/ibs.yaml describes the fields. An absent string is "".
+ */
+struct ibs_ip {
+	int family;			/* AF_INET, AF_INET6, or 0 for none */
+	uint8_t bytes[16];
+};
+
+struct ibs_device_entry {
+	const char *name, *firmware;
+	uint64_t guid, max_region_size;
+	uint32_t index, driver, ports, vectors;
+	uint32_t max_queue_pairs, max_queue_depth, max_completions, max_segments;
+	uint32_t max_read_depth, max_domains, max_regions;
+	bool allowed, regions, on_demand;
+};
+
+struct ibs_address_entry {
+	const struct ibs_address_entry *next;
+	const char *ifname;
+	struct ibs_ip ip;
+	uint32_t prefix, ifindex;
+};
+
+struct ibs_gid_entry {
+	const struct ibs_gid_entry *next;
+	const char *ifname;
+	struct ibs_ip value;		/* in the form of an IPv6 address */
+	uint32_t index, type, ifindex;
+};
+
+struct ibs_port_entry {
+	const char *device, *ifname;
+	const struct ibs_address_entry *addresses;
+	const struct ibs_gid_entry *gids;
+	const uint32_t *pkeys;
+	const char *const *zones;
+	size_t nr_pkeys, nr_zones;
+	uint32_t device_index, number, state, physical_state, transport, link_layer;
+	uint32_t mtu, rate, max_message, ifindex;
+	bool usable;
+};
+
+struct ibs_socket_entry {
+	const char *device, *reason_text;
+	uint64_t inode, buffer_memory, bytes_sent, bytes_received;
+	uint64_t rdma_bytes_written, rdma_bytes_read, credit_stalls;
+	struct ibs_ip local_ip, peer_ip;
+	uint32_t id, uid, state, reason, local_port, peer_port, scope, device_port;
+	uint32_t backlog, pending, send_queued, recv_queued, batches_queued;
+	uint32_t send_credits, send_window, recv_credits, recv_window;
+};
+
+struct ibs_counter_entry {
+	uint64_t value;
+	uint32_t counter;		/* IBS_A_COUNTERS_* */
+	uint32_t reason;		/* for REFUSED and FAILED, which come once for each */
+};
+
+struct ibs_subnet {
+	struct ibs_ip ip;
+	uint32_t prefix;
+};
+
+struct ibs_zone_entry {
+	const char *name;
+	const struct ibs_subnet *subnets;
+	size_t nr_subnets;
+};
+
+int ibs_list_devices(int (*visit)(const struct ibs_device_entry *, void *), void *context);
+int ibs_list_ports(int (*visit)(const struct ibs_port_entry *, void *), void *context);
+int ibs_list_sockets(int (*visit)(const struct ibs_socket_entry *, void *), void *context);
+int ibs_list_counters(int (*visit)(const struct ibs_counter_entry *, void *), void *context);
+int ibs_list_zones(int (*visit)(const struct ibs_zone_entry *, void *), void *context);
+int ibs_list_filter(int (*visit)(const char *device, void *), void *context);
+
+/*
+ * Settings. Setting needs CAP_NET_ADMIN, and leaves the kernel's words for a
+ * refusal in @why, which may be NULL. A count of 0 lifts the filter or deletes
+ * the zone. A @limit is an IBS_A_LIMITS_* attribute.
+ */
+#define IBS_UNLIMITED	UINT64_MAX
+
+int ibs_set_filter(const char *const *devices, size_t count, char why[IBS_REASON_MAX]);
+int ibs_set_zone(const char *name, const struct ibs_subnet *subnets, size_t count,
+		 char why[IBS_REASON_MAX]);
+int ibs_set_limit(uint32_t limit, uint64_t value, char why[IBS_REASON_MAX]);
+int ibs_get_limit(uint32_t limit, uint64_t *value);
+
+/* Events. Open a monitor first and list second, so that no change falls between. */
+struct ibs_monitor;
+
+struct ibs_event {
+	uint32_t type;				/* IBS_CMD_*_NTF */
+	const struct ibs_device_entry *device;	/* one of these two is NULL */
+	const struct ibs_port_entry *port;
+};
+
+int ibs_monitor_open(struct ibs_monitor **monitor);
+void ibs_monitor_close(struct ibs_monitor *monitor);
+/* For poll(). */
+int ibs_monitor_fd(const struct ibs_monitor *monitor);
+/*
+ * Gives the next event, which lasts until the next call. -ETIMEDOUT if none
+ * comes, -ENOBUFS if some were lost, and -EAFNOSUPPORT if the module has gone.
+ */
+int ibs_monitor_next(struct ibs_monitor *monitor, const struct ibs_event **event, int timeout_ms);
 
 /* Names. An unknown value gets "unknown" or EIO. */
 const char *ibs_status_name(uint32_t status);
 int ibs_status_errno(uint32_t status);
+const char *ibs_state_name(uint32_t state);
+const char *ibs_reason_name(uint32_t reason);
 const char *ibs_operation_name(uint32_t operation);
 /* What an errno from this library means here, in a few words. Takes either sign. */
 const char *ibs_strerror(int error);

@@ -85,3 +85,13 @@ int ibs_abort(int sock)
 {
 	return call(sock, IBS_IOC_ABORT, NULL);
 }
+
+int ibs_check(int sock, int timeout_ms)
+{
+	struct ibs_check_args request = {
+		.timeout_ms = timeout_ms > 0 ? timeout_ms : 0,
+		.flags = timeout_ms ? 0 : IBS_CHECK_DONTWAIT,
+	};
+
+	return call(sock, IBS_IOC_CHECK, &request);
+}

@@ -14,7 +14,7 @@ static const struct status {
 
 static const struct status *find_status(uint32_t value)
 {
-	for (size_t i = 0; i < sizeof(statuses) / sizeof(*statuses); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(statuses); i++)
 		if (statuses[i].value == value)
 			return &statuses[i];
 	return &unknown_status;
@@ -28,6 +28,22 @@ const char *ibs_status_name(uint32_t status)
 int ibs_status_errno(uint32_t status)
 {
 	return find_status(status)->error;
+}
+
+#define NAME(name, value)	[value] = #name,
+
+const char *ibs_state_name(uint32_t state)
+{
+	static const char *const names[] = { IBS_STATE_LIST(NAME) };
+
+	return state < ARRAY_SIZE(names) ? names[state] : "unknown";
+}
+
+const char *ibs_reason_name(uint32_t reason)
+{
+	static const char *const names[] = { IBS_REASON_LIST(NAME) };
+
+	return reason < ARRAY_SIZE(names) ? names[reason] : "unknown";
 }
 
 const char *ibs_operation_name(uint32_t operation)
@@ -51,12 +67,13 @@ static const char *const meanings[] = {
 	[EBADFD]	= "The descriptor is not a domain or queue",
 	[EBUSY]		= "A batch still uses the region",
 	[EDESTADDRREQ]	= "The socket has no completion queue",
-	[EDQUOT]	= "Pinning that would pass the locked-memory limit (ulimit -l)",
+	[EDQUOT]	= "Pinning that would pass the limit on locked memory (ulimit -l, or ibs set)",
 	[EFBIG]		= "The region is larger than the device allows",
 	[EKEYREJECTED]	= "The peer refused the remote buffer",
 	[EMSGSIZE]	= "The request is longer than its remote buffer",
 	[ENOBUFS]	= "The send buffer has no room for the trailer",
 	[ENOENT]	= "No such region",
+	[ENOSPC]	= "The user has reached a limit (see ibs set)",
 	[ENOTUNIQ]	= "The domain has several devices; name one",
 	[ERANGE]	= "The range is outside its buffer or region",
 	[ETIME]		= "The deadline passed",
@@ -67,7 +84,7 @@ const char *ibs_strerror(int error)
 {
 	unsigned int number = error < 0 ? -(unsigned int)error : (unsigned int)error;
 
-	if (number < sizeof(meanings) / sizeof(*meanings) && meanings[number])
+	if (number < ARRAY_SIZE(meanings) && meanings[number])
 		return meanings[number];
 	return strerrordesc_np(number) ?: "unknown";
 }

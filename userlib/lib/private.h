@@ -9,6 +9,8 @@
 
 #include "libibs.h"
 
+#define ARRAY_SIZE(array)	(sizeof(array) / sizeof((array)[0]))
+
 /* What views count: a registration, or one buffer of a pool. */
 struct ibs_memory {
 	atomic_size_t views;

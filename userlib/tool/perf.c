@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The command line of ibs perf. */
-#include <ctype.h>
 #include <err.h>
-#include <errno.h>
-#include <getopt.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,27 +27,6 @@ static const char usage[] =
 	"  --verify         check every byte\n"
 	"  --json           print one JSON object\n"
 	"  --port PORT      (18527)\n";
-
-static uint64_t parse_count(const char *option, const char *text, uint64_t max)
-{
-	static const char units[] = "KMG";
-	const char *unit;
-	uint64_t value;
-	int shift = 0;
-	char *end;
-
-	errno = 0;
-	value = strtoull(text, &end, 10);
-	unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
-	if (unit) {
-		shift = 10 * (unit - units + 1);
-		end += strcmp(end + 1, "iB") ? 1 : 3;
-	}
-	if (!isdigit((unsigned char)*text) || errno || *end || !value || value > max >> shift)
-		errx(EXIT_USAGE, "%s takes a number from 1 to %llu, not '%s'", option,
-		     (unsigned long long)max, text);
-	return value << shift;
-}
 
 static double parse_seconds(const char *text)
 {
@@ -79,44 +56,35 @@ static bool parse_options(struct perf_options *options, int argc, char **argv)
 		{ "time", required_argument, NULL, 't' },
 		{ "port", required_argument, NULL, 'p' },
 		{ "verify", no_argument, NULL, 'v' },
-		{ "json", no_argument, NULL, 'j' },
-		{ "help", no_argument, NULL, 'h' },
-		{}
+		COMMON_OPTIONS
 	};
 	static char port[8];
 	bool for_client = false;
 	int option;
 
-	while ((option = getopt_long(argc, argv, "h", known, NULL)) != -1) {
+	while ((option = next_option(argc, argv, known, usage)) != -1) {
 		for_client |= option != 'p';
 		switch (option) {
 		case 'T':
 			options->test = parse_test(optarg);
 			break;
 		case 's':
-			options->size = parse_count("--size", optarg, PERF_MAX_BYTES);
+			options->size = parse_number("--size", optarg, 1, PERF_MAX_BYTES);
 			break;
 		case 'b':
-			options->batch = parse_count("--batch", optarg, IBS_MAX_REQUESTS);
+			options->batch = parse_number("--batch", optarg, 1, IBS_MAX_REQUESTS);
 			break;
 		case 't':
 			options->seconds = parse_seconds(optarg);
 			break;
 		case 'p':
 			snprintf(port, sizeof(port), "%u",
-				 (uint16_t)parse_count("--port", optarg, UINT16_MAX));
+				 (uint16_t)parse_number("--port", optarg, 1, UINT16_MAX));
 			options->port = port;
 			break;
 		case 'v':
 			options->verify = true;
 			break;
-		case 'j':
-			options->json = true;
-			break;
-		case 'h':
-			exit(fputs(usage, stdout) < 0);
-		default:
-			errx(EXIT_USAGE, "see 'ibs perf --help'");
 		}
 	}
 	return for_client;
@@ -127,14 +95,13 @@ int perf_main(int argc, char **argv)
 	struct perf_options options = { .port = "18527", .batch = 1, .seconds = 5 };
 	bool for_client = parse_options(&options, argc, argv);
 
+	signal(SIGPIPE, SIG_IGN);
 	argc -= optind;
 	argv += optind;
-	if (argc == 1 && !strcmp(argv[0], "server") && !for_client)
+	if (argc == 1 && !strcmp(argv[0], "server") && !for_client && !json)
 		return perf_server(&options);
-	if (argc != 2 || strcmp(argv[0], "client")) {
-		fputs(usage, stderr);
-		return EXIT_USAGE;
-	}
+	if (argc != 2 || strcmp(argv[0], "client"))
+		bad_usage(usage);
 
 	options.host = argv[1];
 	options.size = options.size ?: default_sizes[options.test];

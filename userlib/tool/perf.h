@@ -6,11 +6,9 @@
 #ifndef PERF_H
 #define PERF_H
 
-#include <libibs.h>
-#include <stdbool.h>
 #include <sys/socket.h>
 
-#define EXIT_USAGE		2
+#include "tool.h"
 
 #define PERF_MAGIC		0x49425031	/* "IBP1" */
 #define PERF_MAX_BYTES		(1ULL << 30)	/* size times batch */
@@ -44,7 +42,6 @@ struct perf_options {
 	uint64_t batch;
 	double seconds;
 	bool verify;
-	bool json;
 };
 
 /* Nanoseconds, in buckets that are at most 1/64 of their value wide. */
@@ -55,7 +52,6 @@ struct histogram {
 
 extern const char *const perf_test_names[PERF_TESTS];
 
-int perf_main(int argc, char **argv);
 int perf_server(const struct perf_options *options);
 int perf_client(const struct perf_options *options);
 

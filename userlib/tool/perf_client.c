@@ -236,7 +236,7 @@ static void show_progress(struct client *client)
 {
 	enum perf_test test = client->options->test;
 
-	if (!client->options->json) {
+	if (!json) {
 		fprintf(stderr, "%5.1f s  ", (double)client->elapsed_ns / NS_PER_S);
 		print_rate(stderr, client);
 	}
@@ -301,7 +301,7 @@ static const struct {
 	double percent;
 } percentiles[] = { { "p50", 50 }, { "p90", 90 }, { "p99", 99 }, { "p999", 99.9 } };
 
-static void print_latencies(const struct client *client, bool json)
+static void print_latencies(const struct client *client)
 {
 	for (size_t i = 0; i < sizeof(percentiles) / sizeof(*percentiles); i++) {
 		double us = histogram_percentile(&client->latency, percentiles[i].percent) / 1e3;
@@ -327,7 +327,7 @@ static void print_json(const struct client *client)
 	if (tests[options->test].crossings)
 		printf("\"bytes_per_second\": %.3f, ", bytes_per_second(client));
 	printf("\"latency_us\": {");
-	print_latencies(client, true);
+	print_latencies(client);
 }
 
 static void print_text(const struct client *client)
@@ -340,7 +340,7 @@ static void print_text(const struct client *client)
 	printf("throughput: ");
 	print_rate(stdout, client);
 	printf("latency of a batch of %" PRIu64 ", in us: ", options->batch);
-	print_latencies(client, false);
+	print_latencies(client);
 }
 
 int perf_client(const struct perf_options *options)
@@ -358,7 +358,7 @@ int perf_client(const struct perf_options *options)
 	prepare(&client);
 	run(&client);
 
-	if (options->json)
+	if (json)
 		print_json(&client);
 	else
 		print_text(&client);

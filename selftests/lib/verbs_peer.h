@@ -1,0 +1,112 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * A second end of the wire protocol, on librdmacm and libibverbs. It follows
+ * docs/protocol.md and shares no code with the module, so that it tests the
+ * document. It has no thread: it answers the module only while it is called.
+ */
+#ifndef VERBS_PEER_H
+#define VERBS_PEER_H
+
+#include <rdma/rdma_cma.h>
+
+#include "net.h"
+
+#define PEER_RECEIVES		16
+#define PEER_SENDS		8
+#define PEER_WINDOW		(80 * KIB)
+
+#define PEER_MAX_CREDITS	255
+#define PEER_MAX_WINDOW		(1L << 30)
+#define PEER_HEADER_SIZE	4
+
+enum peer_type { PEER_DATA, PEER_CREDIT, PEER_RECLAIM, PEER_FIN, PEER_CLOSE };
+enum peer_answer { PEER_ACCEPTED, PEER_REFUSED, PEER_BUSY, PEER_BAD_VERSION, PEER_POLICY };
+enum peer_headers { PEER_IN_BAND, PEER_IMMEDIATE };
+
+struct peer_hello {
+	char magic[4];
+	uint8_t version, oldest_version, credits, size_class;
+	__be32 features, window;
+	__be16 port;
+	uint8_t reserved[22], token[16];
+};
+
+struct peer_header {
+	enum peer_type type;
+	bool flag;
+	uint8_t size_class, credits;
+	uint16_t window_units;
+};
+
+/* What one end may send. The credits are a ring, in the order of granting. */
+struct peer_allowance {
+	uint8_t size_class[256], first;
+	int credits;
+	long window;
+};
+
+struct verbs_peer {
+	/* To break the rules, change these before the handshake. */
+	struct peer_hello hello;
+	size_t hello_len;
+	bool without_qp;		/* librdmacm then never completes the handshake */
+	bool mute;			/* sends no CREDIT of its own accord */
+
+	struct rdma_event_channel *cm_channel;
+	struct rdma_cm_id *listener, *id;
+	struct ibv_comp_channel *cq_channel;
+	struct ibv_pd *pd;
+	struct ibv_cq *cq;
+	struct ibv_mr *slots;		/* the receives, and then the sends */
+
+	struct rdma_conn_param module_param;
+	struct peer_hello module_hello;
+	enum peer_headers headers;
+
+	struct peer_allowance held, granted;
+	int size_class;			/* of the next grant */
+	int credits_owed;
+	long window_owed;
+	int credits_to_use_up;
+	bool answer_owed;
+	int probes_unanswered;
+	unsigned int sends_posted, sends_completed;
+
+	char unread[PEER_WINDOW];
+	size_t unread_len;
+	uint64_t bytes_written, bytes_read;
+	int messages, keepalives, reclaims;	/* from the module */
+
+	bool fin_sent, close_sent, hung_up;
+	bool end_of_stream, close_received, reset, broken_pipe, qp_failed, disconnected;
+};
+
+struct verbs_peer *verbs_peer_new(enum peer_headers headers);
+void verbs_peer_free(struct verbs_peer *peer);
+
+void verbs_peer_request(struct verbs_peer *peer, int port);
+enum peer_answer verbs_peer_await_answer(struct verbs_peer *peer);
+enum peer_answer verbs_peer_connect(struct verbs_peer *peer, int port);
+
+int verbs_peer_listen(struct verbs_peer *peer);
+void verbs_peer_await_request(struct verbs_peer *peer);
+bool verbs_peer_accept(struct verbs_peer *peer);
+int verbs_peer_module_port(struct verbs_peer *peer);
+
+/* Neither blocks. When both return 0, call verbs_peer_wait(). */
+size_t verbs_peer_write(struct verbs_peer *peer, const void *data, size_t len);
+size_t verbs_peer_read(struct verbs_peer *peer, void *data, size_t len);
+void verbs_peer_wait(struct verbs_peer *peer);
+
+void verbs_peer_probe(struct verbs_peer *peer);
+void verbs_peer_shutdown(struct verbs_peer *peer);
+void verbs_peer_close(struct verbs_peer *peer);
+void verbs_peer_await_disconnect(struct verbs_peer *peer);
+
+__be32 peer_encode(struct peer_header header);
+size_t peer_credit_size(const struct peer_allowance *allowance, int index);
+bool verbs_peer_can_post(const struct verbs_peer *peer);
+/* Spends a credit on these very bytes, whatever the rules say. */
+void verbs_peer_post_raw(struct verbs_peer *peer, const void *message, size_t len);
+
+#endif
