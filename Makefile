@@ -5,7 +5,8 @@ KDIR ?= /lib/modules/$(shell uname -r)/build
 harness := selftests/harness
 kernels := $(or $(KERNEL),debug 6.12 6.1)
 guest_kernel := $(or $(KERNEL),6.12)
-run_tests := selftests/run.py $(addprefix --kernel ,$(KERNEL)) $(addprefix --test ,$(T))
+run_tests := selftests/run.py $(addprefix --kernel ,$(KERNEL)) $(addprefix --test ,$(T)) \
+	$(addprefix --driver ,$(DRIVER))
 submake := -s --no-print-directory -j$(shell nproc)
 
 .PHONY: module userlib demo shell test test-long test-programs bench lint clean help
@@ -31,7 +32,7 @@ test-programs:
 	@$(MAKE) $(submake) -C userlib
 	@$(MAKE) $(submake) -C selftests suites
 
-test: test-programs	## every suite on every kernel, or KERNEL=6.1 T=closing.half_close
+test: test-programs	## every suite on every kernel, or KERNEL=6.1 T=closing.half_close, or DRIVER=siw
 	@$(run_tests)
 
 test-long: test-programs	## what takes too long for that

@@ -516,6 +516,15 @@ void ibs_conn_established(struct ibs_conn *conn)
 		ibs_conn_poll_now(conn);
 }
 
+/*
+ * A target that refuses a request disconnects, and rxe may deliver that ahead
+ * of the refusal, which is what tells the program why its batch failed.
+ */
+static bool ibs_conn_may_hear_refusal(const struct ibs_conn *conn)
+{
+	return conn->rdma.posted != conn->rdma.done && conn->qp.device->ops.driver_id == RDMA_DRIVER_RXE;
+}
+
 /* A disconnect is the answer to our CLOSE. Any other is a reset. */
 void ibs_conn_disconnected(struct ibs_conn *conn)
 {
@@ -527,6 +536,8 @@ void ibs_conn_disconnected(struct ibs_conn *conn)
 		ibs_conn_peer_closed(conn);
 	else if (conn->tx.close_posted)
 		ibs_conn_end(conn);
+	else if (ibs_conn_may_hear_refusal(conn))
+		ibs_timer_hung_up(&conn->timer);
 	else
 		ibs_conn_fail(conn, IBS_REASON_PEER_RESET);
 }

@@ -211,12 +211,8 @@ static enum ibs_reason ibs_listener_admit(struct ibs_listener *listener,
 
 	conn = ibs_conn_create(&settings, &options, listener->domain, &listener->account,
 			       &request->fault);
-	if (!conn) {
-		spin_lock(&listener->lock);
-		listener->fault = request->fault;
-		spin_unlock(&listener->lock);
+	if (!conn)
 		return request->fault.reason;
-	}
 	request->id->context = conn;
 	request->id->event_handler = ibs_child_handler;
 
@@ -297,11 +293,15 @@ static enum ibs_reason ibs_request_dispatch(struct ibs_port *port, struct ibs_in
 	struct ibs_listener *listener;
 	enum ibs_reason reason = ibs_request_identify(request);
 
-	if (reason)
-		return reason;
-
 	listener = ibs_port_lock_listener(port, &request->local, request->ifindex);
-	reason = listener ? ibs_listener_admit(listener, request) : IBS_REASON_REFUSED;
+	if (!reason)
+		reason = listener ? ibs_listener_admit(listener, request) : IBS_REASON_REFUSED;
+	ibs_fault_set(&request->fault, reason);
+	if (listener && reason) {
+		spin_lock(&listener->lock);
+		listener->fault = request->fault;
+		spin_unlock(&listener->lock);
+	}
 	ibs_port_unlock(port);
 	return reason;
 }
@@ -319,7 +319,6 @@ int ibs_listen_handler(struct rdma_cm_id *id, struct rdma_cm_event *event)
 	if (!reason)
 		return 0;
 
-	ibs_fault_set(&request.fault, reason);
 	ibs_count_failure(id->route.addr.dev_addr.net, 0, true, &request.local, &request.peer,
 			  &request.fault);
 	ibs_reject(id, reason);

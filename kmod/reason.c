@@ -20,7 +20,7 @@ static const struct {
 	REASON(NO_RESOURCES,	ENOMEM,		"out of memory or device resources"),
 	REASON(CONNECT_TIMEOUT,	ETIMEDOUT,	"the peer did not answer the handshake"),
 	REASON(REFUSED,		ECONNREFUSED,	"nobody listens on that address and port"),
-	REASON(BUSY,		ETIMEDOUT,	"the listener stayed too busy to accept"),
+	REASON(BUSY,		ETIMEDOUT,	"the listener's backlog is full"),
 	REASON(VERSION,		EPROTONOSUPPORT, "the two ends share no wire version"),
 	REASON(POLICY,		ECONNREFUSED,	"the listener's policy or settings forbid it"),
 	REASON(BAD_HANDSHAKE,	EPROTO,		"the peer's handshake is not AF_IBS"),

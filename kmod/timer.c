@@ -9,6 +9,7 @@
 /* As for TCP_CORK. */
 #define IBS_CORK_TIME		(HZ / 5)
 #define IBS_GREETING_TIME	(HZ / 5)
+#define IBS_HANG_UP_TIME	HZ
 #define IBS_TRIM_PERIOD		(2 * HZ)
 /* Later than any deadline that matters, and near enough for jiffies to compare. */
 #define IBS_NEVER		(24 * 3600UL * HZ)
@@ -104,6 +105,8 @@ static unsigned long ibs_next_deadline(struct ibs_timer *timer, enum ibs_state s
 		next = ibs_earlier(next, timer->trim_at);
 	if (ibs_is_probing(timer))
 		next = ibs_earlier(next, ibs_probe_due(timer));
+	if (timer->hung_up)
+		next = ibs_earlier(next, timer->hung_up_at + IBS_HANG_UP_TIME);
 	if (timer->awaits_greeting)
 		next = ibs_earlier(next, timer->heard_at + IBS_GREETING_TIME);
 	if (timer->rdma->has_deadline)
@@ -192,6 +195,8 @@ enum ibs_reason ibs_timer_expire(struct ibs_timer *timer, enum ibs_state state)
 	if (!ibs_state_carries_data(state))
 		return ibs_handshake_verdict(timer);
 
+	if (timer->hung_up && time_is_before_eq_jiffies(timer->hung_up_at + IBS_HANG_UP_TIME))
+		return IBS_REASON_PEER_RESET;
 	if (ibs_rdma_overdue(timer->rdma))
 		return IBS_REASON_BATCH_DEADLINE;
 	if (state == IBS_STATE_CLOSING && time_is_before_eq_jiffies(ibs_close_due(timer)))

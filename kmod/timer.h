@@ -26,6 +26,8 @@ struct ibs_timer {
 	unsigned int probes;		/* since @heard_at */
 	bool checking;			/* the program has asked for them */
 	bool awaits_greeting;
+	bool hung_up;			/* the peer has, at @hung_up_at */
+	unsigned long hung_up_at;
 	bool trimming;
 	unsigned long trim_at;
 };
@@ -36,6 +38,13 @@ void ibs_timer_start_handshake(struct ibs_timer *timer);
 void ibs_timer_check(struct ibs_timer *timer);
 long ibs_timer_advance(struct ibs_timer *timer, enum ibs_state state);
 enum ibs_reason ibs_timer_expire(struct ibs_timer *timer, enum ibs_state state);
+
+/* Puts off a reset for a moment. */
+static inline void ibs_timer_hung_up(struct ibs_timer *timer)
+{
+	timer->hung_up = true;
+	timer->hung_up_at = jiffies;
+}
 
 static inline void ibs_timer_heard(struct ibs_timer *timer)
 {

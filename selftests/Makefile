@@ -6,19 +6,22 @@ CFLAGS ?= -O2 -g
 override CFLAGS += -Wall -Wextra -Wno-unused-parameter -Werror -D_GNU_SOURCE -I../uapi \
 	-I../userlib/include
 
-directories := stream ibs rdma long
+directories := stream ibs rdma control failure debug stock long
 suites := $(patsubst %.c,$(BUILD)/selftests/%,$(notdir $(wildcard $(directories:=/*.c))))
 suites32 := $(BUILD)/selftests/queues32 $(BUILD)/selftests/refusals32
+helpers := $(patsubst hosts/%.c,$(BUILD)/selftests/%,$(wildcard hosts/*.c))
 library := $(patsubst lib/%.c,$(BUILD)/selftests/lib/%.o,$(wildcard lib/*.c))
 headers := $(wildcard lib/*.h ../uapi/linux/*.h ../userlib/include/*.h)
 # The kselftest harness comes from the kernel source that the debug kernel is built from.
-kselftest = $(shell harness/kernel.sh source)/tree/tools/testing/selftests
+tools = $(shell harness/kernel.sh source)/tree/tools
+kselftest = $(tools)/testing/selftests
 libibs := -L$(BUILD)/lib -Wl,-rpath,$(abspath $(BUILD)/lib) -libs
 
-vpath %.c $(directories)
+vpath %.c $(directories) hosts
 
 .PHONY: suites bench
-suites: $(suites) $(suites32) $(BUILD)/selftests/first_read
+suites: $(suites) $(suites32) $(BUILD)/selftests/first_read $(BUILD)/selftests/fuzz_wire \
+	$(helpers)
 bench: $(patsubst %.c,$(BUILD)/%,$(wildcard bench/*.c))
 
 $(BUILD)/selftests/lib/%.o: lib/%.c $(headers)
@@ -28,9 +31,9 @@ $(BUILD)/selftests/lib/%.o: lib/%.c $(headers)
 $(BUILD)/selftests/libtest.a: $(library)
 	$(AR) rcs $@ $^
 
-$(suites): $(BUILD)/selftests/%: %.c $(BUILD)/selftests/libtest.a $(headers)
+$(suites) $(helpers): $(BUILD)/selftests/%: %.c $(BUILD)/selftests/libtest.a $(headers)
 	$(CC) $(CFLAGS) -Ilib -isystem $(kselftest) $< $(BUILD)/selftests/libtest.a -o $@ \
-		-pthread -Wl,--as-needed -luring -lrdmacm -libverbs -lmnl $(libibs)
+		-pthread -Wl,--as-needed -luring -lrdmacm -libverbs -libumad -lmnl $(libibs)
 
 $(suites32): $(BUILD)/selftests/%32: %.c lib/check.c lib/net.c lib/one_sided.c \
 		$(filter-out ../userlib/lib/netlink%,$(wildcard ../userlib/lib/*.c)) $(headers)
@@ -43,6 +46,12 @@ $(BUILD)/selftests/first_read: ../docs/library.md lib/first_read.cc $(BUILD)/lib
 	sed -n '/^```c$$/,/^```$$/{/^```$$/q;/^```/!p}' $< | cat - lib/first_read.cc | \
 		$(CXX) -Wall -Werror -x c++ - -o $@ -Wl,-rpath,$(abspath $(BUILD)/lib) \
 		$$(PKG_CONFIG_PATH=$(BUILD)/lib/pkgconfig pkgconf --cflags --libs libibs)
+
+# The module's own decoder, over the kernel's headers for user space.
+$(BUILD)/selftests/fuzz_wire: fuzz/wire.c ../kmod/wire.c ../kmod/credit.c $(wildcard ../kmod/*.h)
+	@mkdir -p $(@D)
+	clang -std=gnu2x -O1 -g -Wall -Werror -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
+		-include fuzz/kernel.h -I../uapi -isystem $(tools)/include $(filter %.c,$^) -o $@
 
 $(BUILD)/bench/%: bench/%.c $(headers)
 	@mkdir -p $(@D)

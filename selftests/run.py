@@ -1,46 +1,32 @@
-#!/usr/bin/env python3
+#!/usr/bin/python3 -B
 # SPDX-License-Identifier: GPL-2.0
 """Runs the suites in QEMU guests and adds up their TAP output."""
 
 import argparse
 import os
 import re
+import shlex
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
-from pathlib import Path
 
-SELFTESTS = Path(__file__).resolve().parent
+import plan
+from plan import SELFTESTS, Job
+
 LOGS = SELFTESTS.parent / "build" / "logs"
-KERNELS = ("debug", "6.12", "6.1")
-SUITES_32_BIT = ["queues32", "refusals32"]
-# The debug kernel is ten times slower. "make test" leaves the TCP runs and
-# these bulk tests to the stock kernels, and "make test-long" runs them there too.
-BULK_TESTS = ("the_largest_batch", "one_request_larger_than_any_message",
-              "a_gibibyte_whole_and_split", "a_hundred_at_a_time_inside_another",
-              "messages_from_server_to_client", "four_mebibytes_and_an_immediate_close",
-              "waitall_outlasts_the_window", "full_duplex_with_small_buffers")
-BRIEF = ",".join(["-V,tcp", *(f"-T,{test}" for test in BULK_TESTS)])
-# A guest's two CPUs spin for each other, and slow down sixfold if they must share.
-GUESTS_AT_ONCE = max(len(os.sched_getaffinity(0)) , 1)
-
-
-def suites_in(*directories: str) -> list[str]:
-    return [source.stem for directory in directories
-            for source in sorted((SELFTESTS / directory).iterdir())]
+CORES = len(os.sched_getaffinity(0))
 
 
 @dataclass
-class Guest:
-    """One boot, and what it has printed so far."""
+class Run:
+    """A job, and what it has printed so far."""
 
-    kernel: str
-    suites: list[str]
-    seconds: int
+    job: Job
+    long: bool
     verbose: bool
-    brief: bool
+    test: str
     passed: int = 0
     failures: list[str] = field(default_factory=list)
     finished: list[str] = field(default_factory=list)
@@ -51,10 +37,10 @@ class Guest:
     started: float = 0
 
     def say(self, text: str) -> None:
-        print(f"[{self.kernel}] {text}", flush=True)
+        print(f"[{self.job.name}] {text}", flush=True)
 
     def fail(self, what: str) -> None:
-        self.failures.append(f"{self.kernel}: {self.suite}: {what}")
+        self.failures.append(f"{self.job.name}: {self.suite}: {what}")
         self.say("\n    ".join([f"FAILED {self.suite}: {what}", *self.notes]))
 
     def end_suite(self) -> None:
@@ -76,8 +62,8 @@ class Guest:
             self.end_suite()
             self.suite, self.planned, self.seen = line.split()[2], 0, 0
             self.started = time.monotonic()
-        elif plan := re.fullmatch(r"1\.\.(\d+)", line):
-            self.planned = int(plan[1])
+        elif planned := re.fullmatch(r"1\.\.(\d+)", line):
+            self.planned = int(planned[1])
         elif result := re.fullmatch(r"(ok|not ok) \d+ (.*)", line):
             self.seen += 1
             # Nothing here has a reason to skip, so a directive is a failure.
@@ -89,60 +75,93 @@ class Guest:
         else:
             self.notes.append(line)
 
+    @property
+    def brief(self) -> bool:
+        return self.job.brief and not self.long
+
+    def options(self) -> list[str]:
+        if self.test:
+            return ["-t", self.test]
+        return plan.BRIEF_OPTIONS * self.brief
+
+    def guest_command(self, log: str) -> list[str]:
+        job = self.job
+        return [str(SELFTESTS / "harness/guest.sh"), *["--one-core"] * (job.cores == 1),
+                "--seconds", str(12 * 3600 if self.long else 3000), "--log", f"{log}.console",
+                job.kernel, "env", *self.environment(), str(SELFTESTS / "run-in-guest.sh"),
+                job.driver, *(f"{suite}:{','.join(self.options())}" for suite in job.suites)]
+
+    def host_command(self) -> list[str]:
+        steps = []
+        for suite in self.job.suites:
+            program = shlex.join([str(next(SELFTESTS.glob(f"host*/{suite}.py"))), *self.options()])
+            steps.append(f'echo "# suite {suite}"; {program} || echo "# suite exited with $?"')
+        return ["env", f"PYTHONPATH={SELFTESTS / 'lib'}", f"IBS_DRIVER={self.job.driver}",
+                *self.environment(), "sh", "-c", "; ".join(steps)]
+
+    def environment(self) -> list[str]:
+        return [*["IBS_BRIEF=1"] * self.brief, *["IBS_LONG=1"] * self.long,
+                f"IBS_SEED={os.environ.get('IBS_SEED', 1)}"]
+
     def run(self) -> None:
-        command = [str(SELFTESTS / "harness/guest.sh"), "--seconds", str(self.seconds), "--one-core",
-                   "--log", str(LOGS / f"{self.kernel}.console"), self.kernel,
-                   "env", *["IBS_BRIEF=1"] * self.brief,
-                   str(SELFTESTS / "run-in-guest.sh"), "rxe", *self.suites]
-        self.say("booting")
-        with open(LOGS / f"{self.kernel}.tap", "w", buffering=1) as log, \
+        log_name = str(LOGS / self.job.name.replace(" ", "-"))
+        command = self.guest_command(log_name) if self.job.kernel else self.host_command()
+        start = time.monotonic()
+        self.say("starting")
+        with open(f"{log_name}.tap", "w", buffering=1) as log, \
                 subprocess.Popen(command, stdout=subprocess.PIPE, text=True,
-                                 errors="replace") as guest:
-            for line in guest.stdout or ():
+                                 errors="replace") as process:
+            for line in process.stdout or ():
                 log.write(line)
                 self.read(line.rstrip())
         self.end_suite()
-        expected = [suite.partition(":")[0] for suite in self.suites] + ["unload"]
+        expected = self.job.suites + ["unload"] * bool(self.job.kernel)
         missing = [suite for suite in expected if suite not in self.finished]
-        if guest.returncode or missing:
-            self.fail(f"the guest exited with {guest.returncode}; never ran: {missing}")
+        if process.returncode or missing:
+            self.fail(f"exited with {process.returncode}; never ran: {missing}")
+        self.say(f"finished in {time.monotonic() - start:.0f} s")
 
 
-def select(test: str, kernel: str, long: bool) -> list[str]:
-    """The suites for one guest, each with its options after a colon."""
-    debug = kernel == "debug"
-    usual = suites_in("stream", "ibs", "rdma")
-    everything = ["kunit"] * debug + usual + suites_in("scripts") + SUITES_32_BIT
-    if test:
-        suite, _, name = test.partition(".")
-        known = everything + suites_in("long")
-        if suite not in known:
-            sys.exit(f"{kernel} has no suite '{suite}': choose from {' '.join(known)}")
-        return [f"{suite}:-t,{name}" if name else suite]
-    if long:
-        return suites_in("long") + everything * debug
-    return ["kunit", *(f"{suite}:{BRIEF}" for suite in usual)] if debug else everything
+def run_all(runs: list[Run]) -> None:
+    """A guest's CPUs spin for each other, and slow down sixfold if they must share a core."""
+    running: dict[Future[None], int] = {}
+    with ThreadPoolExecutor(CORES) as pool:
+        for run in runs:
+            while running and sum(running.values()) + run.job.cores > CORES:
+                for done in wait(running, return_when=FIRST_COMPLETED).done:
+                    done.result()
+                    del running[done]
+            running[pool.submit(run.run)] = run.job.cores
+        for done in running:
+            done.result()
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kernel", action="append", choices=KERNELS)
-    parser.add_argument("--test", default="", metavar="SUITE[.NAME]")
+    parser.add_argument("--kernel", action="append", choices=plan.KERNELS)
+    parser.add_argument("--driver", choices=plan.DRIVERS)
+    parser.add_argument("--test", default="", metavar="SUITE[,SUITE...][.NAME]")
     parser.add_argument("--long", action="store_true")
     args = parser.parse_args()
 
-    seconds = 6 * 3600 if args.long or args.test else 3000
-    guests = [Guest(kernel, select(args.test, kernel, args.long), seconds,
-                    verbose=bool(args.test), brief=kernel == "debug" and not args.long)
-              for kernel in args.kernel or KERNELS]
-    LOGS.mkdir(parents=True, exist_ok=True)
-    with ThreadPoolExecutor(GUESTS_AT_ONCE) as pool:
-        list(pool.map(Guest.run, guests))
+    suites, _, test = args.test.partition(".")
+    if suites:
+        jobs = plan.named_plan(suites.split(","), args.kernel or plan.KERNELS, args.driver or "rxe")
+    else:
+        jobs = [job for job in (plan.long_plan() if args.long else plan.short_plan())
+                if (not args.kernel or job.kernel in args.kernel)
+                and args.driver in (None, job.driver)]
+    if not jobs:
+        sys.exit("nothing runs on that kernel and driver")
 
-    failures = [failure for guest in guests for failure in guest.failures]
+    runs = [Run(job, args.long, verbose=bool(suites), test=test) for job in jobs]
+    LOGS.mkdir(parents=True, exist_ok=True)
+    run_all(runs)
+
+    failures = [failure for run in runs for failure in run.failures]
     for failure in failures:
         print("FAILED", failure)
-    print(f"{sum(guest.passed for guest in guests)} passed, {len(failures)} failed")
+    print(f"{sum(run.passed for run in runs)} passed, {len(failures)} failed")
     return bool(failures)
 
 

@@ -1,11 +1,17 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# Usage: guest.sh [--seconds N] [--one-core | --count-instructions] [--log FILE] KERNEL [COMMAND...]
+# Usage: guest.sh [OPTION...] KERNEL [COMMAND...]
 #
-# Boots KERNEL with no network, runs COMMAND as root in this directory, and
-# exits with its status. With no command it gives a shell. The guest sees the
-# host's files read-only and can write under /run. It has two CPUs, which with
-# --one-core take turns on one of the host's when they are emulated.
+# Boots KERNEL, runs COMMAND as root in this directory, and exits with its
+# status. With no command it gives a shell. The guest sees the host's files
+# read-only and can write under /run. It has no network unless it is given a cable.
+#
+#   --seconds N           its time limit
+#   --log FILE            where its console goes
+#   --one-core            its two CPUs take turns on one of the host's, if emulated
+#   --count-instructions  one CPU, whose clock ticks once per instruction
+#   --cable FD MAC        eth0 is that datagram socket, and COMMAND can read our input
+#   --pid-file FILE       where QEMU writes its process id
 set -euo pipefail
 # shellcheck source=selftests/harness/common.sh
 . "$(dirname "$0")/common.sh"
@@ -14,11 +20,20 @@ top=$(cd "$HARNESS/../.." && pwd)
 seconds=3600
 counting=
 threads=multi
+extras=()
+cabled=
 log=
 while [[ ${1:-} = --* ]]; do
 	case $1 in
 	--seconds) seconds=$2 && shift ;;
 	--log) log=$2 && shift ;;
+	--pid-file) extras+=(-pidfile "$2") && shift ;;
+	--cable)
+		extras+=(-netdev "socket,id=cable,fd=$2"
+			-device "virtio-net-pci,netdev=cable,mac=$3,romfile=,rx_queue_size=1024")
+		cabled=1
+		shift 2
+		;;
 	--one-core) threads=single ;;
 	--count-instructions) counting=1 ;;
 	*) die "unknown option $1" ;;
@@ -106,11 +121,11 @@ if [ $# = 0 ]; then
 	qemu+=(-chardev "stdio,id=terminal,signal=off")
 else
 	qemu+=(-chardev "stdio,id=terminal")
-	exec </dev/null
+	[ -n "$cabled" ] || exec </dev/null
 fi
 
 status=0
-timeout --foreground --kill-after 5 "$seconds" "${qemu[@]}" \
+timeout --foreground --kill-after 5 "$seconds" "${qemu[@]}" "${extras[@]}" \
 	-initrd "$work/initramfs" -append "$append" \
 	-virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
 	-serial "file:$log" -serial chardev:terminal -serial "file:$work/status" || status=$?

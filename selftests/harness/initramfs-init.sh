@@ -14,6 +14,7 @@ mount -t 9p -o ro,trans=virtio,version=9p2000.L,msize=512000,cache=loose host /h
 mount -t proc proc /host/proc
 mount -t sysfs sys /host/sys
 mount -t debugfs debug /host/sys/kernel/debug
+mount -t tracefs tracing /host/sys/kernel/tracing
 mount -t cgroup2 cgroup /host/sys/fs/cgroup
 mount -t devtmpfs dev /host/dev
 ln -s /proc/self/fd /dev/fd

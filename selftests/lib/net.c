@@ -360,6 +360,11 @@ uint32_t next_random(uint64_t *state)
 	return pattern_word((*state)++ * 0x2545f491) >> 24;
 }
 
+bool on_iwarp(void)
+{
+	return !strcmp(getenv("IBS_DRIVER"), "siw");
+}
+
 /* "make test" shortens long loops and transfers on the debug kernel; "make test-long" does not. */
 int volume(int full)
 {

@@ -103,6 +103,7 @@ void recv_eof(int fd);
 void check_talks(struct pair pair);
 uint32_t next_random(uint64_t *state);
 
+bool on_iwarp(void);
 int volume(int full);
 void become_user(uid_t user, long memlock);
 pid_t fork_child(void);

@@ -1,0 +1,370 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Threads make random calls on a shared table of descriptors. Arguments are
+ * mostly sound, so that calls get deep, and then have random bytes changed.
+ * IBS_SEED chooses another sequence.
+ */
+#include <libmnl/libmnl.h>
+#include <linux/genetlink.h>
+#include <stdatomic.h>
+
+#define TEST_SECONDS	(6 * 3600)
+
+#include "control.h"
+#include "suite.h"
+
+#define THREADS		4
+/* Descriptors are replaced with dup2(), so a number never comes to mean anything else. */
+#define FIRST_SLOT	100
+#define SLOTS		12
+#define ARENA		(64 * KIB)
+#define LAST_ERRNO	EHWPOISON
+
+#define PICK(...)	({ static const long choices[] = { __VA_ARGS__ }; \
+			   choices[below(ARRAY_SIZE(choices))]; })
+
+static __thread uint64_t random_state;
+static char *arena;			/* the only memory that a call is told of */
+static _Atomic uint64_t regions[SLOTS];
+static struct ibs_remote remotes[SLOTS];
+static int listener, netlink_family;
+
+static uint32_t below(uint32_t bound)
+{
+	return next_random(&random_state) % bound;
+}
+
+static int any_slot(void)
+{
+	return FIRST_SLOT + below(SLOTS);
+}
+
+static long place(int fd, int slot)
+{
+	if (fd < 0)
+		return fd;
+	while (dup2(fd, slot) < 0)
+		CHECK(errno == EINTR || errno == EBUSY);
+	return close(fd);
+}
+
+/* It may run into the page after the arena, which faults. */
+static void *any_memory(void)
+{
+	return below(20) ? arena + below(ARENA) : NULL;
+}
+
+static long any_number(void)
+{
+	return below(2) ? PICK(0, 1, 2, -1, 8, 512, 4096, 65536, INT32_MAX, INT32_MIN) : below(64);
+}
+
+static void mutate(void *data, size_t len)
+{
+	while (len && !below(4))
+		((uint8_t *)data)[below(len)] = below(2) ? below(256) : PICK(0, 1, 0x80, 0xff);
+}
+
+static struct address any_address(void)
+{
+	static const char *const ips[] = { HOST, HOST6, "127.0.0.1", "::1", "0.0.0.0", "::" };
+	struct address to = address(ips[below(ARRAY_SIZE(ips))],
+				    below(2) ? port_of(listener) : 7000 + (int)below(3));
+
+	if (!below(8))
+		to.sa.sa_family = PICK(AF_UNSPEC, AF_INET, AF_INET6, AF_IBS);
+	if (!below(8))
+		to.len = below(sizeof(to.in6));
+	return to;
+}
+
+static long make_socket(void)
+{
+	return place(socket(AF_IBS, SOCK_STREAM | PICK(0, SOCK_NONBLOCK), PICK(0, AF_INET, AF_INET6, 99)),
+		     any_slot());
+}
+
+/* Neighbouring slots, so that a remote buffer finds its way to the other end. */
+static long make_pair(void)
+{
+	int own = listen_at(HOST, 0), client = new_socket(AF_INET), server, slot = any_slot() & ~1;
+
+	ibs_domain_use(own, any_slot());
+	set_nonblocking(client);
+	try_connect(client, HOST, port_of(own));
+	server = accept(own, NULL, NULL);
+	close(own);
+	place(client, slot);
+	return place(server, slot + 1);
+}
+
+static long bind_or_connect(void)
+{
+	struct address to = any_address();
+
+	return below(3) ? connect(any_slot(), &to.sa, to.len) : bind(any_slot(), &to.sa, to.len);
+}
+
+static long listen_or_accept(void)
+{
+	if (below(3))
+		return place(accept(below(2) ? listener : any_slot(), NULL, NULL), any_slot());
+	return listen(any_slot(), any_number());
+}
+
+static long send_some(void)
+{
+	return send(any_slot(), any_memory(), below(1 << below(16)),
+		    MSG_NOSIGNAL | PICK(0, 0, MSG_DONTWAIT, MSG_MORE, MSG_OOB, MSG_EOR));
+}
+
+static long receive_some(void)
+{
+	return recv(any_slot(), any_memory(), below(1 << below(16)),
+		    PICK(0, MSG_WAITALL, MSG_PEEK, MSG_TRUNC) | PICK(0, MSG_DONTWAIT, MSG_DONTWAIT));
+}
+
+static long shut_or_poll(void)
+{
+	struct pollfd entry = { .fd = any_slot(), .events = below(0x3000) };
+
+	return below(8) ? poll(&entry, 1, 0) : shutdown(entry.fd, below(4));
+}
+
+static long use_an_option(void)
+{
+	int level = PICK(SOL_IBS, SOL_IBS, SOL_TCP, SOL_IP, SOL_IPV6, SOL_SOCKET);
+	int name = level != SOL_SOCKET ? below(48) :
+		   PICK(SO_SNDBUF, SO_RCVBUF, SO_RCVLOWAT, SO_KEEPALIVE, SO_REUSEADDR, SO_REUSEPORT,
+			SO_LINGER, SO_ERROR, SO_BUSY_POLL, SO_BINDTOIFINDEX);
+	int value[64] = { any_number(), below(2) };
+	socklen_t len = below(4) ? 2 * sizeof(int) : below(sizeof(value));
+
+	if (below(3))
+		return setsockopt(any_slot(), level, name, below(16) ? value : any_memory(), len);
+	return getsockopt(any_slot(), level, name, any_memory(), &len);
+}
+
+/* As a program that is older, newer or wrong about the size would. */
+static long call_mutated(int fd, unsigned long request, void *argument)
+{
+	char padded[256] = {};
+	size_t size = _IOC_SIZE(request);
+	long result;
+
+	memcpy(padded, argument, size);
+	if (!below(16))
+		request = (request & ~IOCSIZE_MASK) | below(sizeof(padded)) << IOCSIZE_SHIFT;
+	result = ioctl(fd, request, below(32) ? padded : NULL);
+	memcpy(argument, padded, size);
+	return result;
+}
+
+static long register_memory(void)
+{
+	struct ibs_region_register request = {
+		(uintptr_t)any_memory(), below(2) ? 4096 : any_number(), below(2) ? 15 : below(32),
+		below(8) ? 0 : below(8), 0,
+	};
+	struct ibs_region_export export = {};
+	int fd = any_slot();
+
+	if (call_mutated(fd, IBS_IOC_REGISTER, &request))
+		return -1;
+	export.region = regions[fd - FIRST_SLOT] = request.region;
+	mutate(&export, sizeof(export));
+	if (!call_mutated(fd, IBS_IOC_EXPORT, &export))
+		remotes[(fd ^ 1) - FIRST_SLOT] = export.remote;
+	return 0;
+}
+
+static long submit_a_batch(void)
+{
+	int fd = any_slot(), count = below(4);
+	struct ibs_piece pieces[4];
+	struct ibs_request requests[4];
+	struct ibs_submit submit = {
+		.operation = PICK(IBS_OP_WRITE, IBS_OP_READ), .flags = below(8),
+		.nr_requests = count, .nr_pieces = count, .trailer_length = below(2) * below(100),
+		.result_size = below(2) * sizeof(struct ibs_record),
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(pieces); i++) {
+		pieces[i] = (struct ibs_piece) { regions[fd - FIRST_SLOT], below(64), below(2048) };
+		requests[i] = (struct ibs_request) { remotes[fd - FIRST_SLOT], 1, 0 };
+	}
+	mutate(pieces, sizeof(pieces));
+	mutate(requests, sizeof(requests));
+	mutate(&submit, sizeof(submit));
+
+	/* Only its deadline ends a blocking batch that waits for the peer to reap. */
+	submit.timeout_ms = 1 + below(300);
+	submit.requests = (uintptr_t)(below(16) ? requests : any_memory());
+	submit.pieces = (uintptr_t)(below(16) ? pieces : any_memory());
+	submit.trailer = (uintptr_t)any_memory();
+	submit.result = (uintptr_t)any_memory();
+	return call_mutated(fd, IBS_IOC_SUBMIT, &submit);
+}
+
+static long make_or_attach(void)
+{
+	struct ibs_domain_create domain = { (uintptr_t)any_memory(), below(4) ? 0 : below(40), 0 };
+	struct ibs_queue_create queue = { any_number(), below(3) };
+	struct ibs_queue_attach queue_attach = { 0, any_slot(), !below(16) };
+	struct ibs_domain_attach domain_attach = { any_slot(), !below(16) };
+
+	switch (below(16)) {
+	case 0:
+		return place(call_mutated(any_slot(), IBS_IOC_DOMAIN_CREATE, &domain), any_slot());
+	case 1:
+		return place(call_mutated(any_slot(), IBS_IOC_QUEUE_CREATE, &queue), any_slot());
+	case 2 ... 5:
+		return call_mutated(any_slot(), IBS_IOC_DOMAIN_ATTACH, &domain_attach);
+	default:
+		return call_mutated(any_slot(), IBS_IOC_QUEUE_ATTACH, &queue_attach);
+	}
+}
+
+static long other_ioctl(void)
+{
+	struct ibs_reap_args reap = { (uintptr_t)any_memory(), any_number(), 48, below(20), below(3) };
+	struct ibs_flush_args wait = { below(20), below(3) };
+	int fd = any_slot();
+	uint64_t region = regions[fd - FIRST_SLOT];
+
+	switch (below(12)) {
+	case 0:
+		return ioctl(fd, below(3) ? IBS_IOC_CANCEL : IBS_IOC_ABORT);
+	case 1:
+		return call_mutated(fd, IBS_IOC_DEREGISTER, &region);
+	case 2:
+		return ioctl(fd, _IOC(below(4), IBS_IOC_TYPE, 0x0a + below(0x16), below(99)), arena);
+	case 3 ... 4:
+		return ioctl(fd, PICK(SIOCINQ, SIOCOUTQ, SIOCOUTQNSD, SIOCATMARK), any_memory());
+	case 5 ... 8:
+		return call_mutated(fd, below(2) ? IBS_IOC_FLUSH : IBS_IOC_CHECK, &wait);
+	default:
+		return call_mutated(fd, IBS_IOC_REAP, &reap);
+	}
+}
+
+static void put_any_attribute(struct nlmsghdr *request, int depth)
+{
+	static const char bytes[80] = "\12";
+	struct nlattr *nest;
+
+	if (depth || below(3)) {
+		mnl_attr_put(request, below(4), PICK(0, 2, 4, 4, 16, 33, 80), bytes + below(2));
+		return;
+	}
+	nest = mnl_attr_nest_start(request, below(4));
+	for (int i = below(4); i; i--)
+		put_any_attribute(request, depth + 1);
+	mnl_attr_nest_end(request, nest);
+}
+
+/* It reads one datagram, so that a longer dump is abandoned. */
+static long talk_netlink(void)
+{
+	char buffer[2048] = {};
+	struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
+	struct genlmsghdr *header = mnl_nlmsg_put_extra_header(request, sizeof(*header));
+	int fd = MUST(socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK, NETLINK_GENERIC));
+	long result;
+
+	/* The host's filter and limits would starve the other threads, so those stay bad. */
+	header->cmd = below(IBS_CMD_MAX + 2);
+	for (int i = below(2) * below(5); i; i--)
+		put_any_attribute(request, 0);
+	mutate(header + 1, mnl_nlmsg_get_payload_len(request) - sizeof(*header));
+	if (header->cmd == IBS_CMD_FILTER_SET || header->cmd == IBS_CMD_LIMITS_SET)
+		mnl_attr_put_u32(request, 99, 0);
+	request->nlmsg_type = netlink_family;
+	request->nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK | PICK(0, NLM_F_DUMP);
+
+	MUST(send(fd, request, request->nlmsg_len, 0));
+	result = recv(fd, buffer, sizeof(buffer), 0);
+	MUST(close(fd));
+	return result;
+}
+
+static struct action {
+	long (*run)(void);
+	int weight;
+	atomic_int successes;
+} actions[] = {
+	{ .run = make_socket, 1 }, { .run = make_pair, 2 }, { .run = bind_or_connect, 2 },
+	{ .run = listen_or_accept, 2 }, { .run = send_some, 8 }, { .run = receive_some, 8 },
+	{ .run = shut_or_poll, 4 }, { .run = use_an_option, 8 }, { .run = register_memory, 6 },
+	{ .run = submit_a_batch, 10 }, { .run = make_or_attach, 5 }, { .run = other_ioctl, 6 },
+	{ .run = talk_netlink, 2 },
+};
+
+static atomic_int calls_left;
+
+static void *exercise(void *seed)
+{
+	random_state = (uintptr_t)seed << 32;
+	while (atomic_fetch_sub(&calls_left, 1) > 0) {
+		struct action *action;
+
+		do
+			action = &actions[below(ARRAY_SIZE(actions))];
+		while ((int)below(10) >= action->weight);
+
+		if (action->run() >= 0)
+			action->successes++;
+		else
+			CHECK_RANGE(errno, 1, LAST_ERRNO);
+	}
+	return NULL;
+}
+
+static void interrupt(int signal)
+{
+}
+
+/* Nobody may ever answer a blocking call, so each is soon interrupted. */
+static void run_threads(long seed)
+{
+	pthread_t threads[THREADS];
+
+	MUST(sigaction(SIGUSR1, &(struct sigaction) { .sa_handler = interrupt }, NULL));
+	for (long i = 0; i < THREADS; i++)
+		threads[i] = start_thread(exercise, (void *)(seed * THREADS + i));
+
+	for (int running = THREADS, left = 0, since = 0; running; since++) {
+		since = calls_left == left ? since : 0;
+		left = calls_left;
+		CHECK_RANGE(since * QUIET_MS, 0, PATIENCE_MS);
+		poll(NULL, 0, QUIET_MS);
+		for (int i = running - 1; i >= 0; i--)
+			if (pthread_tryjoin_np(threads[i], NULL))
+				pthread_kill(threads[i], SIGUSR1);
+			else
+				threads[i] = threads[--running];
+	}
+}
+
+IBS_TEST(random_calls)
+{
+	calls_left = getenv("IBS_LONG") ? 200000 : 5000;
+	arena = unmapped_after(ARENA);
+	netlink_family = ibs_netlink_family();
+	listener = listen_at("::", 0);
+	set_nonblocking(listener);
+	for (int slot = FIRST_SLOT; slot < FIRST_SLOT + SLOTS; slot++)
+		place(new_socket(AF_INET), slot);
+
+	run_threads(atol(getenv("IBS_SEED") ?: "1"));
+	for (size_t i = 0; i < ARRAY_SIZE(actions); i++)
+		CHECK(actions[i].successes);
+
+	/* Unloading proves that no reference is left, and forgets the zones. */
+	closefrom(STDERR_FILENO + 1);
+	shell("rmmod ibs && insmod \"$IBS_MODULE\"");
+	CHECK_EQ(pinned_kib(), 0);
+	check_talks(new_pair());
+}
+
+TEST_HARNESS_MAIN

@@ -1,0 +1,62 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# What every guest must pass before it stops. Needs tap.sh.
+
+kmemleak=/sys/kernel/debug/kmemleak
+
+no_rdma_objects() {
+	# ib_core keeps a queue pair, a completion queue and a domain of its own.
+	rdma resource show cm_id
+	rdma resource show qp | grep -v GSI
+	rdma resource show cq | grep -v ib_core
+	rdma resource show pd | grep -v ib_core
+	true
+}
+
+no_leaks() {
+	# An object is reported by the second scan that finds it unchanged, once it is 5 s old.
+	sleep 5
+	echo scan >$kmemleak && echo scan >$kmemleak && cat $kmemleak
+}
+
+intact_slabs() {
+	local cache
+
+	for cache in /sys/kernel/slab/kmalloc-cg-*; do
+		[ ! -e "$cache" ] || echo 1 >"$cache/validate" || return
+	done
+}
+
+clean_log() {
+	local harmless=(
+		-e 'speed is unknown, defaulting to 1000'	# a dummy link
+		-e 'loading out-of-tree module taints kernel'
+		-e 'hrtimer: interrupt took'			# a slow emulator
+		-e 'make_send_cqe: '				# rxe, when a test makes a request fail
+		-e 'do_complete: non-flush error'		# or a receive
+	)
+
+	dmesg --level emerg,alert,crit,err,warn | grep -v "${harmless[@]}"
+	dmesg | grep -E 'BUG|WARNING|Call Trace|INFO: '
+	# Lockdep goes quiet after its first report, and when its tables fill.
+	[ ! -e /proc/lockdep_stats ] || grep 'debug_locks: *0' /proc/lockdep_stats
+	true
+}
+
+# start_watching: before the module is loaded
+start_watching() {
+	dmesg --clear
+	[ ! -e $kmemleak ] || echo scan=off >$kmemleak
+}
+
+unload_and_check() {
+	result rmmod timeout 60 rmmod ibs
+	result no_rdma_objects no_rdma_objects
+	if [ "$IBS_KERNEL" = debug ]; then
+		result no_leaks no_leaks
+	else
+		result intact_slabs intact_slabs
+	fi
+	result clean_log clean_log
+	plan
+}

@@ -1,0 +1,233 @@
+#!/usr/bin/python3 -B
+# SPDX-License-Identifier: GPL-2.0
+"""
+Two guests on one cable. The debug kernel, which is 6.12, stays up throughout.
+On rxe its peer is 6.1, and after a restart the stock 6.12. Only it has siw.
+The tests run in order, and each leaves both guests working.
+"""
+
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import tap
+
+HERE = Path(__file__).resolve().parent
+LOGS = HERE.parents[1] / "build/logs"
+DRIVER = os.environ["IBS_DRIVER"]
+# The default: a probe after 10 s, and failure when three more at 5 s go unanswered.
+KEEPALIVE_BUDGET_S = 30
+TRACING = "/sys/kernel/tracing"
+
+
+def make_cable():
+    """Datagrams, so that frames for a frozen guest are lost and not held back."""
+    ends = [socket.socket(socket.AF_INET, socket.SOCK_DGRAM) for _ in range(2)]
+    for end in ends:
+        end.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4 << 20)
+        end.bind(("127.0.0.1", 0))
+    for end, other in zip(ends, reversed(ends)):
+        end.connect(other.getsockname())
+    return ends
+
+
+class Host:
+    def __init__(self, kernel, number, cable):
+        self.number, self.cable = number, cable
+        self.address = f"192.0.2.{number}"
+        name = f"two_hosts-{DRIVER}-{number}-{kernel}"
+        self.pid_file = LOGS / f"{name}.pid"
+        self.guest = subprocess.Popen(
+            [HERE.parent / "harness/guest.sh", "--seconds", "1200", "--one-core",
+             "--log", LOGS / f"{name}.console", "--pid-file", self.pid_file,
+             "--cable", str(cable.fileno()), f"02:00:00:00:00:{number:02}",
+             kernel, HERE / "agent.sh", DRIVER, self.address],
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, pass_fds=[cable.fileno()],
+            text=True, errors="replace", bufsize=1)
+
+    def start(self, command):
+        print(command, file=self.guest.stdin)
+
+    def finish(self, status=0):
+        output = ""
+        for line in self.guest.stdout:
+            if line.startswith("@@ "):
+                assert int(line[3:]) == status, output + line
+                return output
+            output += line
+        raise AssertionError(f"the guest stopped: {output}")
+
+    def run(self, command, status=0):
+        self.start(command)
+        return self.finish(status)
+
+    def signal(self, number):
+        os.kill(int(self.pid_file.read_text()), number)
+
+    def witness(self, kind, port, peer=None):
+        self.run(f"witness {kind} {port} {peer.address if peer else ''} >/run/{port} 2>&1 &")
+        if not peer:
+            self.await_line(port, "listening")
+
+    def await_line(self, port, line):
+        return self.run(f"timeout {tap.PATIENCE_S} sh -c 'until grep -qsx {line} /run/{port}; "
+                        f"do sleep 0.3; done'; cat /run/{port}; grep -qx {line} /run/{port}")
+
+
+CABLE = make_cable()
+near = Host("debug", 1, CABLE[0])
+far = Host("6.1" if DRIVER == "rxe" else "debug", 2, CABLE[1])
+
+
+def join_witnesses(kind, port):
+    near.witness(kind, port)
+    far.witness(kind, port, near)
+    for host in near, far:
+        host.await_line(port, "ready")
+
+
+def check_all_failed(host, port, since, reasons=("PEER_LOST", "KEEPALIVE")):
+    report = host.await_line(port, "done")
+    elapsed = time.monotonic() - since
+    print(f"# {host.address} after {elapsed:.0f} s:", ", ".join(report.split("\n")[-6:-2]))
+    assert elapsed < KEEPALIVE_BUDGET_S
+    outcomes = dict(re.findall(r"^(idle|writer|reader|batches) (\w+)$", report, re.M))
+    assert len(outcomes) == 4 and set(outcomes.values()) <= set(reasons), report
+
+
+def verified_runs(client, server, seconds):
+    for test in "pingpong --size 3001", "stream --size 30011", \
+                "write --size 9001 --batch 5", "read --size 9001 --batch 5":
+        run = json.loads(client.run(f"ibs perf client {server.address} --test {test} --verify "
+                                    f"--time {seconds} --json"))
+        assert run["verified"] and run["operations"] > 0
+
+
+@tap.test
+def both_boot_and_find_each_other():
+    for host in near, far:
+        host.finish()
+        host.run("start_server ibs perf server")
+    # The restarted peer's first queue pair will get this one's number.
+    join_witnesses("quiet", 7000)
+    near.run("quiet=$!")
+    assert "nobody listens" in near.run(f"ibs doctor {far.address} 7", status=1)
+    assert "not reachable over RDMA" in far.run("ibs doctor 192.0.2.9 7", status=1)
+
+
+@tap.test
+def streams_and_batches_are_exact():
+    verified_runs(near, far, 0.5)
+    verified_runs(far, near, 0.5)
+
+
+@tap.test
+def and_stay_so_under_loss_delay_and_reordering():
+    for host in near, far:
+        host.run("impair loss 1% delay 2ms reorder 2%")
+    verified_runs(near, far, 2)
+    verified_runs(far, near, 2)
+    for host in near, far:
+        [queue] = json.loads(host.run("tc -s -j qdisc show dev inbound"))
+        print(f"# {host.address} lost {queue['drops']} packets of {queue['packets']}")
+        assert queue["drops"] > 0
+        host.run("tc qdisc delete dev inbound root")
+
+
+def admitted_after(claims):
+    """Sends the requests, and then a true one to the perf server, which must be seen."""
+    near.run(f": >{TRACING}/trace; echo 1 >{TRACING}/events/ibs/ibs_state/enable")
+    for claim in [*claims, f"18527 {far.address} {near.address} 0"]:
+        far.run(f"claim {far.address} {near.address} {claim}")
+    tap.wait_until(lambda: "to=ACCEPTING" in near.run(f"cat {TRACING}/trace"))
+    near.run(f"echo 0 >{TRACING}/events/ibs/enable")
+    return near.run(f"cat {TRACING}/trace").count("to=ACCEPTING") - 1
+
+
+@tap.test
+def a_loopback_listener_is_out_of_reach():
+    near.witness("local", 7001)
+    assert "nobody listens" in far.run(f"ibs doctor {near.address} 7001", status=1)
+    if DRIVER == "rxe":
+        names = [(far.address, "127.0.0.1"), ("127.0.0.1", "127.0.0.1"), ("::1", "::1"),
+                 ("127.0.0.1", near.address), ("::ffff:127.0.0.1", "::ffff:127.0.0.1"),
+                 ("0.0.0.0", "0.0.0.0"), (near.address, near.address)]
+        # Nor may a wildcard listener be told that its peer is local.
+        assert admitted_after([f"{port} {source} {destination} {token}"
+                               for source, destination in names
+                               for port, token in ((7001, 0), (7001, 85), (18527, 0))]) == 0
+    near.run("ibs doctor 127.0.0.1 7001")
+    near.await_line(7001, "ready")
+    near.run("kill $!; wait $! 2>/dev/null; true")
+
+
+@tap.test
+def loss_in_one_direction_fails_both():
+    join_witnesses("busy", 7002)
+    far.run("impair loss 100%")
+    since = time.monotonic()
+    check_all_failed(far, 7002, since)
+    # The other's disconnect still gets through.
+    check_all_failed(near, 7002, since, ("PEER_LOST", "KEEPALIVE", "PEER_RESET"))
+    far.run("tc qdisc delete dev inbound root")
+
+
+@tap.test
+def a_frozen_peer_fails_the_survivor():
+    join_witnesses("busy", 7003)
+    # It will wake to find that time has passed.
+    far.run("sysctl -qe kernel.watchdog=0; "
+            "echo 1 >/sys/module/rcupdate/parameters/rcu_cpu_stall_suppress")
+    far.signal(signal.SIGSTOP)
+    try:
+        check_all_failed(near, 7003, time.monotonic())
+    finally:
+        far.signal(signal.SIGCONT)
+    check_all_failed(far, 7003, time.monotonic(), ("PEER_LOST", "KEEPALIVE", "PEER_RESET"))
+    verified_runs(near, far, 0.1)
+
+
+def check_clean(host):
+    report = host.run("kill $server; wait $server 2>/dev/null; unload_and_check")
+    assert re.findall(r"^(?:not )?ok", report, re.M) == ["ok"] * 4, report
+
+
+@tap.test
+def a_killed_peer_fails_the_survivor_and_returns_as_a_new_one():
+    global far
+
+    join_witnesses("busy", 7004)
+    assert far.run("clean_log") == ""
+    far.signal(signal.SIGKILL)
+    since = time.monotonic()
+    far.guest.wait()
+    check_all_failed(near, 7004, since)
+
+    far = Host("6.12" if DRIVER == "rxe" else "debug", far.number, far.cable)
+    far.finish()
+    far.run(f"ibs doctor {near.address} 18527")
+    near.run("kill -USR1 $quiet")
+    assert re.search(r"^quiet (PEER_RESET|PEER_LOST)$", near.await_line(7000, "done"), re.M)
+    far.run("start_server ibs perf server")
+    verified_runs(near, far, 0.1)
+
+
+@tap.test
+def both_unload_with_a_clean_log_and_no_leak():
+    check_clean(far)
+    check_clean(near)
+
+
+try:
+    sys.exit(tap.main())
+finally:
+    for each in near, far:
+        if each.guest.poll() is None:
+            each.start("exit")
+            each.guest.wait()

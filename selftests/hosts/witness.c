@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * witness busy|quiet|local PORT [HOST]
+ *
+ * Listens, or connects to HOST, and says "ready". A busy witness holds three
+ * connections with the default keepalive: idle, streaming both ways, and running
+ * batches. A quiet one holds one with none, and checks it on SIGUSR1; a local
+ * one does that on 127.0.0.1. As each fails, it prints the reason. A wrong byte
+ * ends the program.
+ */
+#include <stdio.h>
+
+#include "one_sided.h"
+
+#define SIZE	(16 * KIB)
+
+static void *report(long fd, const char *name)
+{
+	printf("%s %s\n", name, ibs_reason_name(info_of(fd).reason));
+	return NULL;
+}
+
+static void *stay_idle(void *fd)
+{
+	CHECK_EQ(recv((long)fd, &(char) { 0 }, 1, 0), -1);
+	return report((long)fd, "idle");
+}
+
+static void *write_stream(void *fd)
+{
+	char data[SIZE];
+	ssize_t sent = 0;
+
+	for (uint64_t at = 0; sent >= 0; at += sent) {
+		fill_pattern(data, sizeof(data), at);
+		sent = send((long)fd, data, sizeof(data), MSG_NOSIGNAL);
+	}
+	return report((long)fd, "writer");
+}
+
+static void *read_stream(void *fd)
+{
+	char data[SIZE];
+	ssize_t got;
+
+	for (uint64_t at = 0; (got = recv((long)fd, data, sizeof(data), 0)) > 0; at += got)
+		check_pattern(data, got, at);
+	return report((long)fd, "reader");
+}
+
+static struct ibs_buffer copy;
+static struct ibs_remote theirs;
+
+static void swap_buffers(int fd)
+{
+	struct ibs_buffer offered = new_buffer(fd, SIZE, PEER_ACCESS);
+	struct ibs_remote ours;
+
+	fill_pattern(offered.data, SIZE, 0);
+	copy = new_buffer(fd, SIZE, LOCAL_ACCESS);
+	OK(ibs_buffer_export(&ours, &offered, fd));
+	CHECK_EQ(send(fd, &ours, sizeof(ours), 0), sizeof(ours));
+	CHECK_EQ(recv(fd, &theirs, sizeof(theirs), MSG_WAITALL), sizeof(theirs));
+}
+
+static void *run_batches(void *fd)
+{
+	while (!ibs_read((long)fd, &copy, &theirs)) {
+		check_pattern(copy.data, SIZE, 0);
+		memset(copy.data, 0, SIZE);
+	}
+	return report((long)fd, "batches");
+}
+
+static void be_busy(const long *fds)
+{
+	pthread_t threads[4];
+
+	swap_buffers(fds[2]);
+	threads[0] = start_thread(stay_idle, (void *)fds[0]);
+	threads[1] = start_thread(write_stream, (void *)fds[1]);
+	threads[2] = start_thread(read_stream, (void *)fds[1]);
+	threads[3] = start_thread(run_batches, (void *)fds[2]);
+	AWAIT(info_of(fds[1]).bytes_received && info_of(fds[2]).rdma_bytes_read);
+	puts("ready");
+	for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
+		join_thread(threads[i]);
+}
+
+static void be_quiet(long fd)
+{
+	sigset_t signals;
+
+	set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 0);
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGUSR1);
+	MUST(sigprocmask(SIG_BLOCK, &signals, NULL));
+	puts("ready");
+	MUST(sigwaitinfo(&signals, NULL));
+	ibs_check(fd, IBS_FOREVER);
+	report(fd, "quiet");
+}
+
+int main(int argc, char **argv)
+{
+	bool busy = CHECK_RANGE(argc, 3, 4) && !strcmp(argv[1], "busy");
+	const char *at = strcmp(argv[1], "local") ? "0.0.0.0" : "127.0.0.1";
+	int port = atoi(argv[2]), listener = argv[3] ? -1 : listen_at(at, port);
+	long fds[3];
+
+	setlinebuf(stdout);
+	if (!argv[3])
+		puts("listening");
+	for (int i = 0; i < (busy ? 3 : 1); i++)
+		fds[i] = argv[3] ? connect_at(argv[3], port) : accept_from(listener);
+	if (busy)
+		be_busy(fds);
+	else
+		be_quiet(fds[0]);
+	puts("done");
+	return 0;
+}

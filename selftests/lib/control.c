@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "control.h"
+
+const char *text(const char *format, ...)
+{
+	char *result;
+	va_list args;
+
+	va_start(args, format);
+	MUST(vasprintf(&result, format, args));
+	va_end(args);
+	return result;
+}
+
+const char *device(int number)
+{
+	return text("%s%d", getenv("IBS_DRIVER"), number);
+}
+
+void add_device(int number, const char *link)
+{
+	shell(text("rdma link add %s type $IBS_DRIVER netdev %s", device(number), link));
+}
+
+void add_second_link(void)
+{
+	shell("printf '%s\\n' 'link add " LINK2 " mtu 9000 up type dummy' "
+	      "'address add " HOST2 "/24 dev " LINK2 "' | ip -batch -");
+	add_device(1, LINK2);
+	AWAIT(port_of_device(device(1)).entry.usable);
+}
+
+void remove_second_link(void)
+{
+	shell(text("rdma link delete %s; ip link delete " LINK2, device(1)));
+}
+
+static void add_word(char *list, size_t size, const char *word)
+{
+	snprintf(list + strlen(list), size - strlen(list), "%s ", word);
+}
+
+struct port port_from(const struct ibs_port_entry *entry)
+{
+	struct port port = { true, *entry, .addresses = " ", .zones = " " };
+	char ip[INET6_ADDRSTRLEN];
+
+	snprintf(port.ifname, sizeof(port.ifname), "%s", entry->ifname);
+	for (const struct ibs_address_entry *each = entry->addresses; each; each = each->next)
+		add_word(port.addresses, sizeof(port.addresses),
+			 text("%s/%u@%s", inet_ntop(each->ip.family, each->ip.bytes, ip, sizeof(ip)),
+			      each->prefix, each->ifname));
+	for (size_t i = 0; i < entry->nr_zones; i++)
+		add_word(port.zones, sizeof(port.zones), entry->zones[i]);
+	return port;
+}
+
+struct port_search {
+	const char *device;
+	struct port port;
+};
+
+static int match_port(const struct ibs_port_entry *entry, void *context)
+{
+	struct port_search *search = context;
+
+	if (!strcmp(entry->device, search->device))
+		search->port = port_from(entry);
+	return 0;
+}
+
+struct port port_of_device(const char *name)
+{
+	struct port_search search = { .device = name };
+
+	OK(ibs_list_ports(match_port, &search));
+	return search.port;
+}
+
+bool has_word(const char *list, const char *word)
+{
+	return strstr(list, text(" %s ", word));
+}
+
+int ibs_netlink_family(void)
+{
+	FILE *output = popen("genl ctrl get name " IBS_FAMILY_NAME, "r");
+	int id;
+
+	CHECK(output);
+	CHECK_EQ(fscanf(output, " Name: %*s ID: %i", &id), 1);
+	pclose(output);
+	return id;
+}
+
+static int match_counter(const struct ibs_counter_entry *entry, void *context)
+{
+	struct ibs_counter_entry *wanted = context;
+
+	if (entry->counter == wanted->counter && entry->reason == wanted->reason)
+		wanted->value = entry->value;
+	return 0;
+}
+
+uint64_t counter_for(uint32_t which, enum ibs_reason reason)
+{
+	struct ibs_counter_entry wanted = { .counter = which, .reason = reason };
+
+	OK(ibs_list_counters(match_counter, &wanted));
+	return wanted.value;
+}
+
+uint64_t counter(uint32_t which)
+{
+	return counter_for(which, IBS_REASON_NONE);
+}
+
+/* Also those of earlier tests, whose teardown may still be running. */
+void await_no_connections(void)
+{
+	AWAIT(!counter(IBS_A_COUNTERS_CONNECTIONS) && !counter(IBS_A_COUNTERS_BUFFER_MEMORY));
+}
+
+/* No @ip deletes the zone. */
+void set_zone(const char *name, const char *ip, int prefix)
+{
+	struct ibs_subnet subnet = { .prefix = prefix };
+
+	if (ip) {
+		subnet.ip.family = address(ip, 0).sa.sa_family;
+		CHECK(inet_pton(subnet.ip.family, ip, subnet.ip.bytes));
+	}
+	OK(ibs_set_zone(name, &subnet, !!ip, NULL));
+}
+
+int socket_asking(int option, const char *name)
+{
+	int fd = new_socket(AF_INET);
+
+	MUST(setsockopt(fd, SOL_IBS, option, name, strlen(name)));
+	return fd;
+}
+
+void check_connect_fails(int fd, const char *ip, int port, int error, enum ibs_reason reason)
+{
+	CHECK_FAILS(try_connect(fd, ip, port), error);
+	CHECK_EQ(info_of(fd).reason, reason);
+}

@@ -1,0 +1,86 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Which suites run where."""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+SELFTESTS = Path(__file__).resolve().parent
+KERNELS = ("debug", "6.12", "6.1")
+DRIVERS = ("rxe", "siw")
+# The debug kernel is several times slower. "make test" leaves the TCP runs and
+# these bulk tests to the stock kernels, and "make test-long" runs them there too.
+BULK_TESTS = ("the_largest_batch", "one_request_larger_than_any_message",
+              "a_gibibyte_whole_and_split", "a_hundred_at_a_time_inside_another",
+              "messages_from_server_to_client", "four_mebibytes_and_an_immediate_close",
+              "waitall_outlasts_the_window", "full_duplex_with_small_buffers")
+BRIEF_OPTIONS = ["-V", "tcp", *(word for test in BULK_TESTS for word in ("-T", test))]
+
+
+@dataclass
+class Job:
+    """One boot of a guest; or with no kernel, programs on this machine."""
+
+    name: str
+    kernel: str
+    suites: list[str]
+    driver: str = "rxe"
+    # With one, a guest's two CPUs take turns. With two, they race in earnest.
+    cores: int = 1
+    brief: bool = False
+
+
+def suites_in(*directories: str) -> list[str]:
+    return [source.stem for directory in directories
+            for source in sorted((SELFTESTS / directory).iterdir())]
+
+
+def without(suites: list[str], *names: str) -> list[str]:
+    return [suite for suite in suites if suite not in names]
+
+
+USUAL = suites_in("stream", "ibs", "rdma")
+FAILURE = suites_in("failure")
+RACES = ["races", "exerciser"]
+ON_STOCK = USUAL + suites_in("control", "scripts", "failure") + ["queues32", "refusals32"]
+ON_SIW = suites_in("stream", "rdma", "failure")
+ON_HOST = suites_in("host")
+ALL = ["kunit", "two_hosts", *ON_HOST, *ON_STOCK, *suites_in("debug", "stock", "long")]
+
+
+def short_plan() -> list[Job]:
+    """Jobs start in this order, so those that take all cores lead, and then the longest."""
+    return [
+        Job("two hosts", "", ["two_hosts"], cores=2),
+        Job("debug races", "debug", RACES, cores=2, brief=True),
+        Job("debug siw", "debug", without(ON_SIW, "churn"), "siw", brief=True),
+        Job("debug", "debug", ["kunit", *without(USUAL, *RACES), *suites_in("control")],
+            brief=True),
+        Job("debug failure", "debug", without(FAILURE, *RACES) + suites_in("debug"), brief=True),
+        Job("6.12", "6.12", without(ON_STOCK, "churn") + suites_in("stock")),
+        Job("6.1", "6.1", ON_STOCK),
+        Job("host", "", ON_HOST),
+    ]
+
+
+def long_plan() -> list[Job]:
+    return [
+        Job("two hosts siw", "", ["two_hosts"], "siw", cores=2),
+        Job("debug", "debug", ON_STOCK + suites_in("debug", "long"), cores=2),
+        Job("6.1", "6.1", FAILURE + suites_in("stock", "long"), cores=2),
+        Job("6.12", "6.12", FAILURE + suites_in("long"), cores=2),
+        Job("debug siw", "debug", ON_SIW, "siw"),
+        Job("host", "", ON_HOST),
+    ]
+
+
+def named_plan(suites: list[str], kernels: list[str], driver: str) -> list[Job]:
+    for suite in suites:
+        if suite not in ALL:
+            sys.exit(f"no suite is called '{suite}': choose from {' '.join(sorted(ALL))}")
+    if suites[0] in ("two_hosts", *ON_HOST):
+        return [Job("host", "", suites, driver)]
+    if driver == "siw" or suites[0] in ("kunit", *suites_in("debug")):
+        kernels = ["debug"]
+    return [Job(kernel if driver == "rxe" else f"{kernel} {driver}", kernel, suites, driver,
+                brief=kernel == "debug") for kernel in kernels]

@@ -1,0 +1,326 @@
+#!/usr/bin/python3 -B
+# SPDX-License-Identifier: GPL-2.0
+"""The operator's commands, held against sysfs, iproute2 and live sockets."""
+
+import contextlib
+import ctypes
+import ipaddress
+import json
+import os
+import re
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import tap
+
+IBS = os.environ["IBS_TOP"] + "/build/bin/ibs"
+HOST = os.environ["IBS_ADDRESS"]
+DRIVER = os.environ["IBS_DRIVER"]
+DEVICE = DRIVER + "0"
+AF_IBS = 27
+AS_NOBODY = ["setpriv", "--reuid", "65534", "--inh-caps", "-all"]
+# Quotes, a backslash, a space, a terminal's escape, a letter that is UTF-8, and a byte that is not.
+ODD = os.fsdecode(b'a"b\\c d\x1b[2J\xc3\xa9\xff')
+ODD_IN_TEXT = r'a"b\x5cc\x20d\x1b[2Jé\xff'
+ODD_IN_JSON = 'a"b\\c d\x1b[2Jé\ufffd'
+
+
+def ibs(*arguments, status=0, under=()):
+    # The checkout may be in a home that others cannot enter.
+    result = subprocess.run([*under, "./ibs", *arguments], capture_output=True, encoding="utf-8",
+                            cwd=Path(IBS).parent)
+    assert result.returncode == status, result
+    return result.stdout if not result.stderr else result.stdout + result.stderr
+
+
+def ibs_json(*arguments, **options):
+    return json.loads(ibs(*arguments, "--json", **options))
+
+
+def shell(command):
+    return subprocess.run(command, shell=True, check=True, stdout=subprocess.PIPE).stdout
+
+
+@contextlib.contextmanager
+def changed(command, undo):
+    shell(command)
+    try:
+        yield
+    finally:
+        shell(undo)
+
+
+def second_device():
+    return changed(f"ip link add net1 up type dummy; rdma link add two type {DRIVER} netdev net1",
+                   "rdma link delete two; ip link delete net1")
+
+
+def ibs_socket():
+    fd = ctypes.CDLL(None).socket(AF_IBS, socket.SOCK_STREAM, socket.AF_INET)
+    return socket.socket(socket.AF_INET, socket.SOCK_STREAM, 0, fileno=fd)
+
+
+def listener(backlog=5):
+    server = ibs_socket()
+    server.bind((HOST, 0))
+    server.listen(backlog)
+    return server
+
+
+def problems(*arguments, **options):
+    report = ibs_json("doctor", *arguments, status=1, **options)
+    assert not report["healthy"] and all(each["advice"] for each in report["problems"])
+    return [each["code"] for each in report["problems"]]
+
+
+@tap.test
+def dev_agrees_with_sysfs_and_rdma_link():
+    [device] = ibs_json("dev")
+    [port] = device["ports"]
+    [link] = json.loads(shell("rdma -j link"))
+    root = Path("/sys/class/infiniband", DEVICE)
+
+    def sysfs(name):
+        return (root / "ports/1" / name).read_text().strip()
+
+    assert (device["device"], device["index"]) == (link["ifname"], link["ifindex"])
+    assert device["guid"] == (root / "node_guid").read_text().strip()
+    assert device["driver"] == DRIVER and device["allowed"] and device["regions"]
+    assert all(limit > 0 for limit in device["limits"].values())
+    for key in "port", "state", "physical_state", "netdev":
+        assert port[key] == link[key], key
+    assert port["link_layer"] == sysfs("link_layer") and port["usable"] and port["mtu"] == 4096
+    assert port["rate_mbps"] == float(sysfs("rate").split()[0]) * 1000
+    assert port["pkeys"] == [sysfs("pkeys/0")]
+
+    gids = {index: ipaddress.ip_address(sysfs(f"gids/{index}")) for index in range(16)}
+    assert {gid["index"]: ipaddress.ip_address(gid["gid"]) for gid in port["gids"]} == \
+        {index: gid for index, gid in gids.items() if int(gid)}
+    for gid in port["gids"]:
+        assert gid["type"] == sysfs(f"gid_attrs/types/{gid['index']}").replace(" ", "")
+        assert gid["netdev"] == sysfs(f"gid_attrs/ndevs/{gid['index']}")
+
+    [addresses] = json.loads(shell("ip -j address show net0"))
+    assert {(each["address"], each["prefix"]) for each in port["addresses"]} == \
+        {(each["local"], each["prefixlen"]) for each in addresses["addr_info"]}
+    assert "port 1: usable yes state ACTIVE physical_state LINK_UP netdev net0" in ibs("dev")
+
+
+@tap.test
+def dev_shows_one_of_two():
+    with second_device():
+        assert [each["device"] for each in json.loads(ibs("-j", "dev"))] == [DEVICE, "two"]
+        assert [port["usable"] for port in ibs_json("dev", "two")[0]["ports"]] == [False]
+    assert "no RDMA device is called 'two'" in ibs("dev", "two", status=1)
+
+
+@tap.test
+def names_are_escaped():
+    subprocess.run(["rdma", "dev", "set", DEVICE, "name", ODD], check=True)
+    try:
+        ibs("set", "zone", ODD, HOST)
+        ibs("set", "filter", ODD)
+        ctypes.CDLL(None).prctl(15, os.fsencode(ODD))
+        with listener() as server, ibs_socket() as client:
+            client.connect(server.getsockname())
+            for command in "dev", "set", "sockets", "doctor":
+                text = ibs(command)
+                assert ODD_IN_TEXT in text and "\x1b" not in text, text
+            entry = ibs_json("sockets", "--device", ODD)[0]
+        assert entry["device"] == entry["processes"][0]["command"] == ODD_IN_JSON
+        assert ibs_json("dev")[0]["ports"][0]["zones"] == ibs_json("set")["filter"] == [ODD_IN_JSON]
+    finally:
+        subprocess.run(["rdma", "dev", "set", ODD, "name", DEVICE], check=True)
+        ibs("set", "filter", "--clear")
+        ibs("set", "zone", ODD, "--clear")
+
+
+@tap.test
+def sockets_shows_owners_queues_and_errors():
+    with listener() as server, ibs_socket() as client, ibs_socket() as failed:
+        port = server.getsockname()[1]
+        client.connect((HOST, port))
+        assert failed.connect_ex((HOST, 7))
+        with server.accept()[0] as accepted:
+            client.send(b"hello")
+            accepted.recv(1)
+            listening, near, far = ibs_json("sockets", "--port", str(port))
+            text = ibs("sockets", "--info")
+
+            assert (listening["state"], listening["backlog"]) == ("LISTENING", 5)
+            assert (near["local_address"], near["local_port"]) == client.getsockname()
+            assert near["inode"] == os.fstat(client.fileno()).st_ino and near["bytes_sent"] == 5
+            assert [(each["pid"], each["fd"]) for each in near["processes"]] == \
+                [(os.getpid(), client.fileno())]
+    assert far["recv_queued"] == 4 and far["device"] == DEVICE and far["buffer_memory"] > 0
+    assert re.search(rf"^ESTABLISHED +4 +0 {HOST}:{port} +{HOST}:\d+ +{DEVICE}/1 +\d+/\d+ +\d+ root ",
+                     text, re.M), text
+    assert "error REFUSED: nobody listens" in text and "bytes_received 5" in text
+    assert ibs_json("sockets", "--port", "9") == []
+
+
+@tap.test
+def stat_in_three_forms():
+    before = ibs_json("stat")
+    with ibs_socket() as failed:
+        assert failed.connect_ex((HOST, 7))
+    tap.wait_until(lambda: not ibs_json("stat")["memory"]["buffers"])
+    after = ibs_json("stat")
+    refusals = after["failed"]["REFUSED"]
+    assert refusals == before["failed"].get("REFUSED", 0) + 1
+    assert re.search(rf"^failed:.* REFUSED {refusals}\b", ibs("stat"), re.M)
+
+    samples, kinds = {}, {}
+    for line in ibs("stat", "--prometheus").splitlines():
+        if kind := re.fullmatch(r"# TYPE (\w+) (counter|gauge)", line):
+            kinds[kind[1]] = kind[2]
+        elif not line.startswith("# HELP "):
+            metric, label, value = re.fullmatch(r'(\w+)\{\w+="(\w+)"\} (\d+)', line).groups()
+            assert metric in kinds and (metric, label) not in samples
+            samples[metric, label] = int(value)
+    assert samples["ibs_connections_failed_total", "REFUSED"] == refusals
+    assert samples["ibs_connections_refused_total", "KEEPALIVE"] == 0
+    assert samples["ibs_bytes_total", "sent"] == after["bytes"]["sent"]
+    assert (kinds["ibs_memory_bytes"], kinds["ibs_bytes_total"]) == ("gauge", "counter")
+
+
+@tap.test
+def monitor_prints_a_line_each():
+    def listeners():
+        return len(re.findall(r"^\w+ +16 +\d+ +0*[1-9a-f]", Path("/proc/net/netlink").read_text(),
+                              re.M))
+
+    monitors = [subprocess.Popen([IBS, "monitor", *form], stdout=subprocess.PIPE, text=True)
+                for form in ([], ["--json"])]
+    tap.wait_until(lambda: listeners() == 2 and all(
+        "poll" in Path(f"/proc/{each.pid}/wchan").read_text() for each in monitors))
+    with second_device():
+        pass
+    words, objects = [], []
+    while "device-removed two:" not in words:
+        words.append(" ".join(monitors[0].stdout.readline().split()[:2]))
+        objects.append(json.loads(monitors[1].stdout.readline()))
+    for monitor in monitors:
+        monitor.kill()
+        monitor.wait()
+    assert [each for each in words if "changed" not in each] == \
+        ["device-added two:", "port-added two/1:", "port-removed two/1:", "device-removed two:"]
+    assert [each["event"] for each in objects] == [each.split()[0] for each in words]
+
+
+@tap.test
+def set_changes_and_shows():
+    defaults = ibs_json("set")
+    assert defaults["filter"] == defaults["zones"] == []
+    assert defaults["limits"]["pinned_memory"] is None
+
+    ibs("set", "zone", "b", "10.0.0.0/8", "fd00::/16")
+    ibs("set", "zone", "a", "10.1.2.3")
+    assert "warning: no device is called 'later'" in ibs("set", "filter", DEVICE, "later")
+    assert ibs_json("set", "limit", "pinned_memory", "2G")["limits"]["pinned_memory"] == 2 << 30
+    assert ibs("set").splitlines()[:3] == \
+        [f"filter: {DEVICE} later", "zone a: 10.1.2.3/32", "zone b: 10.0.0.0/8 fd00::/16"]
+
+    for arguments in ("zone a --clear", "zone b --clear", "filter --clear",
+                      "limit pinned_memory unlimited"):
+        assert ibs("set", *arguments.split()) == ""
+    assert ibs_json("set") == defaults
+
+
+@tap.test
+def bad_arguments_get_a_clear_error():
+    for arguments, status, words in (
+            ("set filter", 2, "Usage"), ("set zone a", 2, "Usage"), ("set what", 2, "Usage"),
+            ("set filter a --clear", 2, "Usage"), ("set zone a 10.0.0/8", 2, "not a subnet"),
+            ("set zone a 10.0.0.0/33", 2, "0 to 32"), ("set zone a 10.0.0.1/8", 1, "bits are set"),
+            ("set zone a --clear", 1, "no zone"), (f"set zone {'a' * 32} ::/0", 1, "31 bytes"),
+            ("set limit domains lots", 2, "'lots'"), ("set limit cats 1", 2, "'cats'"),
+            ("stat --json --prometheus", 2, "Usage"), ("sockets --port 65536", 2, "'65536'"),
+            ("doctor host", 2, "Usage"), ("dev --colour", 2, "--help"), ("fly", 2, "'fly'")):
+        assert words in ibs(*arguments.split(), status=status), arguments
+    assert "CAP_NET_ADMIN" in ibs("set", "filter", "--clear", status=1, under=AS_NOBODY)
+    for command in "dev", "sockets", "stat", "monitor", "set", "doctor", "perf":
+        assert ibs(command, "--help").startswith(f"Usage: ibs {command}")
+
+
+@tap.test
+def doctor_finds_nothing_wrong():
+    with listener() as server:
+        assert f"accepts over {DEVICE}/1" in ibs("doctor", HOST, str(server.getsockname()[1]))
+    assert ibs_json("doctor") == {"problems": [], "healthy": True}
+
+
+@tap.test
+def doctor_finds_what_is_wrong_with_a_peer():
+    assert problems(HOST, "7") == ["nobody_listening"]
+    assert problems("203.0.113.1", "7") == ["peer_unreachable"]
+    assert problems("192.0.2.99", "7", "--timeout", "1") == ["peer_unreachable"]
+    with listener(backlog=0) as server, ibs_socket() as client:
+        client.connect(server.getsockname())
+        assert problems(HOST, str(server.getsockname()[1]), "--timeout", "2") == ["peer_busy"]
+
+
+@tap.test
+def doctor_finds_what_is_wrong_with_a_port():
+    with second_device():
+        assert problems() == ["no_address"]
+        shell("ip link set net1 down")
+        assert problems() == ["port_down"]
+        assert "ip link set net1 up" in ibs("doctor", status=1)
+        with changed(f"{IBS} set filter {DEVICE}", f"{IBS} set filter --clear"):
+            ibs("doctor")
+    with changed(f"{IBS} set filter absent 2>&1", f"{IBS} set filter --clear"):
+        assert problems() == ["all_filtered"]
+    with changed(f"rdma link delete {DEVICE}", f"rdma link add {DEVICE} type {DRIVER} netdev net0"):
+        assert problems() == ["no_device"]
+        assert ibs("dev", "--json").startswith("[]\n")
+
+
+@tap.test
+def doctor_finds_a_low_memlock():
+    limited = ["prlimit", "--memlock=8388608", *AS_NOBODY]
+    assert problems(under=limited) == ["memlock"]
+    ibs("doctor", "--memlock", "8M", under=limited)
+    with changed(f"{IBS} set limit pinned_memory 1M", f"{IBS} set limit pinned_memory unlimited"):
+        assert problems("--memlock", "8M", under=limited) == ["pinned_limit"]
+
+
+@tap.test
+def doctor_finds_why_the_module_is_missing():
+    # Enforcing signatures cannot be undone, so the doctor is shown a stand-in for the switch.
+    switch = "/sys/module/module/parameters"
+    enforcing = ["unshare", "-m", "--propagation", "unchanged", "sh", "-c",
+                 f'mount -t tmpfs none {switch} && echo Y >{switch}/sig_enforce && "$@"', "sh"]
+    with changed("rmmod ibs", 'insmod "$IBS_MODULE"'):
+        assert problems() == ["module_missing"]
+        assert problems(under=enforcing) == ["module_signature"]
+        for command in "dev", "sockets", "stat", "monitor", "set":
+            assert ibs(command, "--json", status=1).startswith("ibs: the ibs module is not loaded")
+
+
+@tap.test
+def the_kernels_own_tool_reads_every_dump_by_the_spec():
+    sys.path.append(os.environ["IBS_KERNEL_DIR"] + "/../source/tree/tools/net/ynl")
+    from lib import YnlFamily
+
+    family = YnlFamily(os.environ["IBS_TOP"] + "/uapi/netlink/ibs.yaml", schema="")
+    family.do("zone-set", {"name": "z", "subnet": [{"ip": bytes([192, 0, 2, 0]), "prefix": 24}]})
+    family.do("filter-set", {"device": [DEVICE]})
+    family.do("limits-set", {"domains": 1024})
+    with listener() as server, ibs_socket() as client, ibs_socket() as failed:
+        client.connect(server.getsockname())
+        assert failed.connect_ex((HOST, 7))
+        dumps = {name: family.dump(name, {}) for name in family.ops if name.endswith("-get")}
+    family.do("zone-set", {"name": "z"})
+    family.do("filter-set", {})
+
+    never_seen = {attribute for name, replies in dumps.items()
+                  for attribute in family.ops[name]["dump"]["reply"]["attributes"]
+                  if not any(attribute in reply for reply in replies)}
+    assert never_seen <= {"on-demand", "scope", "refused"}, never_seen
+    assert dumps["port-get"][0]["zone"] == ["z"] and dumps["port-get"][0]["state"] == "active"
+
+
+sys.exit(tap.main())
