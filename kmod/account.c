@@ -7,6 +7,7 @@
 #include <linux/memcontrol.h>
 #include <linux/percpu_counter.h>
 #include <linux/sched/mm.h>
+#include <linux/user_namespace.h>
 
 #include "account.h"
 
@@ -89,10 +90,20 @@ static void ibs_user_put(struct ibs_user *user)
 	ibs_user_free(user);
 }
 
+/* A user's subordinate ids are that user. Those in a container that root made are their own. */
+static kuid_t ibs_current_payer(void)
+{
+	const struct user_namespace *ns = current_user_ns();
+
+	while (ns->level > 1)
+		ns = ns->parent;
+	return uid_eq(ns->owner, GLOBAL_ROOT_UID) ? current_uid() : ns->owner;
+}
+
 /* For the current task. */
 int ibs_account_open(struct ibs_account *account, struct net *net)
 {
-	account->user = ibs_user_get(current_uid());
+	account->user = ibs_user_get(ibs_current_payer());
 	if (!account->user)
 		return -ENOMEM;
 

@@ -21,6 +21,7 @@
  * No user memory is touched, and no peer waited for, under conn->lock.
  */
 #include <linux/module.h>
+#include <linux/rcupdate_wait.h>
 #include <linux/sched/mm.h>
 
 #include "conn.h"
@@ -157,7 +158,7 @@ static enum ibs_reason ibs_conn_complete(struct ibs_conn *conn, const struct ib_
 	trace_ibs_completion(conn->number, wc->wr_id == IBS_WR_ID_RECV, wc);
 	if (wc->status != IB_WC_SUCCESS) {
 		ibs_rdma_blame(&conn->rdma, wc);
-		return ibs_wc_reason(wc);
+		return ibs_wc_reason(&conn->qp, wc);
 	}
 	if (wc->wr_id == IBS_WR_ID_RECV)
 		return ibs_conn_receive(conn, wc);
@@ -223,6 +224,8 @@ void ibs_conn_poll_now(struct ibs_conn *conn)
 	/* A CLOSE can overtake the acknowledgment of the very batch that it answers. */
 	if (conn->rx.closed && (reason || list_empty(&conn->rdma.in_flight)))
 		ibs_conn_peer_closed(conn);
+	else if (reason == IBS_REASON_PEER_RESET && conn->tx.close_posted)
+		ibs_conn_end(conn);
 	else if (reason)
 		ibs_conn_fail(conn, reason);
 	else if (conn->rx.received != received)
@@ -691,9 +694,11 @@ struct ibs_conn *ibs_conn_get_next(const struct net *net, unsigned long *index)
 	struct ibs_conn *conn;
 
 	rcu_read_lock();
-	xa_for_each_start(&ibs_conns, *index, conn, *index)
+	xa_for_each_start(&ibs_conns, *index, conn, *index) {
 		if (net_eq(conn->account.net, net) && kref_get_unless_zero(&conn->ref))
 			break;
+		cond_resched_rcu();
+	}
 	rcu_read_unlock();
 	return conn;
 }

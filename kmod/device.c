@@ -87,16 +87,16 @@ static void ibs_device_event(struct ib_event_handler *handler, struct ib_event *
 	ibs_watcher->changed();
 }
 
-/* siw sends no event when its interface loses the carrier. */
+/* Not every driver sends an event when its interface goes down. */
 static int ibs_device_netdev_event(struct notifier_block *block, unsigned long event, void *data)
 {
 	struct net_device *dev = netdev_notifier_info_to_dev(data);
 	struct ibs_device *device;
 	struct ib_device *ib;
 
-	if (event != NETDEV_CHANGE || netif_carrier_ok(dev))
+	if (event != NETDEV_DOWN && (event != NETDEV_CHANGE || netif_carrier_ok(dev)))
 		return NOTIFY_DONE;
-	ib = ib_device_get_by_netdev(dev, RDMA_DRIVER_SIW);
+	ib = ib_device_get_by_netdev(dev, RDMA_DRIVER_UNKNOWN);
 	if (!ib)
 		return NOTIFY_DONE;
 

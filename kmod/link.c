@@ -21,16 +21,21 @@ struct ibs_address_walk {
 	void *context;
 };
 
+/* These drivers do not tell the core of every change, so its cached state goes stale. */
+bool ibs_follows_carrier(const struct ib_device *ib, u32 port)
+{
+	return rdma_protocol_iwarp(ib, port) || ib->ops.driver_id == RDMA_DRIVER_HNS;
+}
+
 bool ibs_link_is_active(struct ib_device *ib, u32 port)
 {
 	enum ib_port_state state;
 	struct net_device *dev;
 	bool active;
 
-	if (!rdma_protocol_iwarp(ib, port))
+	if (!ibs_follows_carrier(ib, port))
 		return !ib_get_cached_port_state(ib, port, &state) && state == IB_PORT_ACTIVE;
 
-	/* The core takes an iWARP port's state from its carrier, but does not update its cache. */
 	dev = ibs_get_port_netdev(ib, port);
 	active = dev && netif_running(dev) && netif_carrier_ok(dev);
 	dev_put(dev);

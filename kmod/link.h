@@ -24,6 +24,7 @@ struct ibs_link_address {
 /* Runs under RCU. Anything but 0 ends the walk and is its result. */
 typedef int ibs_address_visitor(const struct ibs_link_address *address, void *context);
 
+bool ibs_follows_carrier(const struct ib_device *ib, u32 port);
 bool ibs_link_is_active(struct ib_device *ib, u32 port);
 struct net_device *ibs_link_netdev_rcu(const struct ibs_link *link);
 int ibs_link_for_each_address(const struct ibs_link *link, ibs_address_visitor *visit,

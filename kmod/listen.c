@@ -208,6 +208,11 @@ static enum ibs_reason ibs_listener_admit(struct ibs_listener *listener,
 	spin_unlock(&listener->lock);
 	if (full)
 		return IBS_REASON_BUSY;
+	/* A loopback connection's port is an accident. */
+	if (ibs_addr_is_loopback(&request->local) || ibs_addr_is_loopback(&request->peer)) {
+		settings.device[0] = '\0';
+		settings.zone[0] = '\0';
+	}
 
 	conn = ibs_conn_create(&settings, &options, listener->domain, &listener->account,
 			       &request->fault);

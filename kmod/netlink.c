@@ -4,6 +4,7 @@
 #include "netlink.h"
 #include "nl_counters.h"
 #include "nl_device.h"
+#include "nl_event.h"
 #include "nl_settings.h"
 #include "nl_socket.h"
 
@@ -18,28 +19,34 @@ static int (*const ibs_nl_takers[])(struct netlink_callback *cb) = {
 
 static int ibs_nl_start(struct netlink_callback *cb)
 {
-	return ibs_nl_snapshot_start(cb, ibs_nl_takers[ibs_nl_dump_command(cb)]);
+	u8 command = ibs_nl_dump_command(cb);
+	int err = ibs_nl_snapshot_start(cb, ibs_nl_takers[command]);
+
+	if (command == IBS_CMD_DEVICE_GET || command == IBS_CMD_PORT_GET)
+		ibs_events_listed(ibs_nl_dump_net(cb));
+	return err;
 }
 
-/* With no policy, the core refuses every attribute. */
-#define IBS_NL_SNAPSHOT(command) \
-	{ .cmd = (command), .start = ibs_nl_start, .dumpit = ibs_nl_snapshot_dump, \
-	  .done = ibs_nl_snapshot_done }
-#define IBS_NL_SET(command, handler, rules, privilege) \
-	{ .cmd = (command), .doit = (handler), .policy = (rules), \
-	  .maxattr = ARRAY_SIZE(rules) - 1, .flags = (privilege) }
+#define IBS_NL_SNAPSHOT \
+	.start = ibs_nl_start, .dumpit = ibs_nl_snapshot_dump, .done = ibs_nl_snapshot_done
+#define IBS_NL_POLICY(name) \
+	.policy = ibs_nl_##name##_policy, .maxattr = ARRAY_SIZE(ibs_nl_##name##_policy) - 1
 
+/* Where there is no policy, the core refuses every attribute. */
 static const struct genl_ops ibs_nl_ops[] = {
-	IBS_NL_SNAPSHOT(IBS_CMD_DEVICE_GET),
-	IBS_NL_SNAPSHOT(IBS_CMD_PORT_GET),
-	{ .cmd = IBS_CMD_SOCKET_GET, .dumpit = ibs_nl_dump_sockets },
-	IBS_NL_SNAPSHOT(IBS_CMD_COUNTERS_GET),
-	IBS_NL_SNAPSHOT(IBS_CMD_FILTER_GET),
-	IBS_NL_SET(IBS_CMD_FILTER_SET, ibs_nl_set_filter, ibs_nl_filter_policy, GENL_ADMIN_PERM),
-	IBS_NL_SNAPSHOT(IBS_CMD_ZONE_GET),
-	IBS_NL_SET(IBS_CMD_ZONE_SET, ibs_nl_set_zone, ibs_nl_zone_policy, GENL_UNS_ADMIN_PERM),
-	IBS_NL_SNAPSHOT(IBS_CMD_LIMITS_GET),
-	IBS_NL_SET(IBS_CMD_LIMITS_SET, ibs_nl_set_limits, ibs_nl_limits_policy, GENL_ADMIN_PERM),
+	{ .cmd = IBS_CMD_DEVICE_GET,	IBS_NL_SNAPSHOT },
+	{ .cmd = IBS_CMD_PORT_GET,	IBS_NL_SNAPSHOT, IBS_NL_POLICY(port) },
+	{ .cmd = IBS_CMD_SOCKET_GET,	.dumpit = ibs_nl_dump_sockets },
+	{ .cmd = IBS_CMD_COUNTERS_GET,	IBS_NL_SNAPSHOT },
+	{ .cmd = IBS_CMD_FILTER_GET,	IBS_NL_SNAPSHOT },
+	{ .cmd = IBS_CMD_FILTER_SET,	.doit = ibs_nl_set_filter, IBS_NL_POLICY(filter),
+	  .flags = GENL_ADMIN_PERM },
+	{ .cmd = IBS_CMD_ZONE_GET,	IBS_NL_SNAPSHOT },
+	{ .cmd = IBS_CMD_ZONE_SET,	.doit = ibs_nl_set_zone, IBS_NL_POLICY(zone),
+	  .flags = GENL_UNS_ADMIN_PERM },
+	{ .cmd = IBS_CMD_LIMITS_GET,	IBS_NL_SNAPSHOT },
+	{ .cmd = IBS_CMD_LIMITS_SET,	.doit = ibs_nl_set_limits, IBS_NL_POLICY(limits),
+	  .flags = GENL_ADMIN_PERM },
 };
 
 static const struct genl_multicast_group ibs_nl_groups[] = {

@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <linux/ethtool.h>
 #include <rdma/ib_cache.h>
 
 #include "device.h"
@@ -10,6 +9,10 @@
 static_assert((int)IBS_PORT_STATE_ACTIVE == IB_PORT_ACTIVE &&
 	      (int)IBS_LINK_LAYER_ETHERNET == IB_LINK_LAYER_ETHERNET &&
 	      (int)IBS_GID_TYPE_ROCE_V2 == IB_GID_TYPE_ROCE_UDP_ENCAP);
+
+const struct nla_policy ibs_nl_port_policy[IBS_A_PORT_DEVICE + 1] = {
+	[IBS_A_PORT_DEVICE] = { .type = NLA_NUL_STRING, .len = IBS_DEVICE_NAME_MAX - 1 },
+};
 
 static int ibs_nl_put_flag(struct sk_buff *skb, int type, bool on)
 {
@@ -196,6 +199,8 @@ int ibs_nl_fill_port(struct sk_buff *skb, const void *object)
 	/* A port that cannot be asked is shown as down, and hides no other. */
 	if (ib_query_port(link->ib, link->port, &attr))
 		attr = (struct ib_port_attr) { .state = IB_PORT_DOWN };
+	if (ibs_follows_carrier(link->ib, link->port) && !ibs_link_is_active(link->ib, link->port))
+		attr.state = IB_PORT_DOWN;
 
 	err = ibs_nl_fill_port_names(skb, link) ?: ibs_nl_put_port_attr(skb, link, &attr) ?:
 	      ibs_nl_put_pkeys(skb, link, attr.pkey_tbl_len);
@@ -213,9 +218,14 @@ static int ibs_nl_take_device(const struct ibs_link *link, void *cb)
 	return link->port ? 0 : ibs_nl_snapshot_add(cb, ibs_nl_fill_device, link);
 }
 
-static int ibs_nl_take_port(const struct ibs_link *link, void *cb)
+static int ibs_nl_take_port(const struct ibs_link *link, void *context)
 {
-	return link->port ? ibs_nl_snapshot_add(cb, ibs_nl_fill_port, link) : 0;
+	struct netlink_callback *cb = context;
+	const struct nlattr *wanted = nlmsg_find_attr(cb->nlh, GENL_HDRLEN, IBS_A_PORT_DEVICE);
+
+	if (!link->port || (wanted && nla_strcmp(wanted, link->ib->name)))
+		return 0;
+	return ibs_nl_snapshot_add(cb, ibs_nl_fill_port, link);
 }
 
 int ibs_nl_take_devices(struct netlink_callback *cb)

@@ -6,6 +6,8 @@
 #include "link.h"
 #include "nl_message.h"
 
+extern const struct nla_policy ibs_nl_port_policy[IBS_A_PORT_DEVICE + 1];
+
 /* Each takes a struct ibs_link. A device's has port 0. */
 ibs_nl_filler ibs_nl_fill_device, ibs_nl_fill_port, ibs_nl_fill_port_names;
 

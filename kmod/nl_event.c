@@ -4,6 +4,7 @@
  * one makes a work item describe them all again, and announce what differs
  * from the last time.
  */
+#include <linux/if_arp.h>
 #include <linux/inetdevice.h>
 #include <net/addrconf.h>
 #include <net/netns/generic.h>
@@ -20,6 +21,7 @@ struct ibs_audience {
 	struct list_head node;		/* read under RCU, or under ibs_events_lock */
 	struct list_head told;		/* under ibs_events_lock */
 	struct delayed_work work;
+	atomic_t glimpsed;		/* a dump may have shown a state that will not last */
 };
 
 /* The last description of a port, or of a device for port 0. */
@@ -32,6 +34,8 @@ struct ibs_told {
 
 static unsigned int ibs_audience_id;
 static LIST_HEAD(ibs_audiences);
+/* For all namespaces but the first, one at a time, since anybody can make them. */
+static struct workqueue_struct *ibs_others_wq;
 /* Drivers take the RTNL to describe a port, so no notifier may take this. */
 static DEFINE_MUTEX(ibs_events_lock);
 
@@ -129,6 +133,8 @@ static void ibs_audience_work(struct work_struct *work)
 	struct ibs_audience *audience = container_of(work, struct ibs_audience, work.work);
 
 	mutex_lock(&ibs_events_lock);
+	if (atomic_xchg(&audience->glimpsed, 0))
+		ibs_told_forget_all(audience);
 	if (ibs_audience_matters(audience))
 		ibs_devices_walk(audience->net, ibs_tell_change, audience);
 	mutex_unlock(&ibs_events_lock);
@@ -181,7 +187,21 @@ void ibs_events_look(const struct net *net)
 	rcu_read_lock();
 	list_for_each_entry_rcu(audience, &ibs_audiences, node)
 		if (!net || net_eq(audience->net, net))
-			queue_delayed_work(system_unbound_wq, &audience->work, IBS_LOOK_DELAY);
+			queue_delayed_work(net_eq(audience->net, &init_net) ? system_unbound_wq :
+									      ibs_others_wq,
+					   &audience->work, IBS_LOOK_DELAY);
+	rcu_read_unlock();
+}
+
+/* A change that is undone before the work looks is still news to one who listed meanwhile. */
+void ibs_events_listed(const struct net *net)
+{
+	struct ibs_audience *audience;
+
+	rcu_read_lock();
+	list_for_each_entry_rcu(audience, &ibs_audiences, node)
+		if (net_eq(audience->net, net) && delayed_work_pending(&audience->work))
+			atomic_set(&audience->glimpsed, 1);
 	rcu_read_unlock();
 }
 
@@ -196,26 +216,41 @@ const struct ibs_device_watcher ibs_announcer = {
 	.changed	= ibs_events_look_everywhere,
 };
 
+/* Not every driver names its interfaces to the core, so any piece of hardware may be a port. */
+static int ibs_may_be_port(struct net_device *dev, struct netdev_nested_priv *unused)
+{
+	struct ib_device *ib = ib_device_get_by_netdev(dev, RDMA_DRIVER_UNKNOWN);
+
+	if (ib)
+		ib_device_put(ib);
+	return ib || dev->dev.parent || dev->type == ARPHRD_INFINIBAND;
+}
+
+/* A container's own links cost nothing. Every namespace may see a port's link. */
+static int ibs_netdev_changed(struct net_device *dev)
+{
+	rcu_read_lock();
+	if (ibs_may_be_port(dev, NULL))
+		ibs_events_look(NULL);
+	else if (netdev_walk_all_lower_dev_rcu(dev, ibs_may_be_port, NULL))
+		ibs_events_look(dev_net(dev));
+	rcu_read_unlock();
+	return NOTIFY_DONE;
+}
+
 static int ibs_on_netdev(struct notifier_block *block, unsigned long event, void *info)
 {
-	ibs_events_look(dev_net(netdev_notifier_info_to_dev(info)));
-	return NOTIFY_DONE;
+	return ibs_netdev_changed(netdev_notifier_info_to_dev(info));
 }
 
-static int ibs_on_ipv4(struct notifier_block *block, unsigned long event, void *data)
+static int ibs_on_ipv4(struct notifier_block *block, unsigned long event, void *ifa)
 {
-	const struct in_ifaddr *ifa = data;
-
-	ibs_events_look(dev_net(ifa->ifa_dev->dev));
-	return NOTIFY_DONE;
+	return ibs_netdev_changed(((struct in_ifaddr *)ifa)->ifa_dev->dev);
 }
 
-static int ibs_on_ipv6(struct notifier_block *block, unsigned long event, void *data)
+static int ibs_on_ipv6(struct notifier_block *block, unsigned long event, void *ifa)
 {
-	const struct inet6_ifaddr *ifa = data;
-
-	ibs_events_look(dev_net(ifa->idev->dev));
-	return NOTIFY_DONE;
+	return ibs_netdev_changed(((struct inet6_ifaddr *)ifa)->idev->dev);
 }
 
 static struct notifier_block ibs_netdev_notifier = { .notifier_call = ibs_on_netdev };
@@ -264,19 +299,28 @@ static struct pernet_operations ibs_audience_ops = {
 
 int ibs_events_init(void)
 {
-	int err = register_pernet_subsys(&ibs_audience_ops);
+	int err;
 
+	ibs_others_wq = alloc_ordered_workqueue("ibs_events", 0);
+	if (!ibs_others_wq)
+		return -ENOMEM;
+	err = register_pernet_subsys(&ibs_audience_ops);
 	if (err)
-		return err;
+		goto destroy_queue;
 	err = register_netdevice_notifier(&ibs_netdev_notifier);
-	if (err) {
-		unregister_pernet_subsys(&ibs_audience_ops);
-		return err;
-	}
+	if (err)
+		goto unregister_audiences;
+
 	/* These two fail only for a block that is registered already. */
 	register_inetaddr_notifier(&ibs_ipv4_notifier);
 	register_inet6addr_notifier(&ibs_ipv6_notifier);
 	return 0;
+
+unregister_audiences:
+	unregister_pernet_subsys(&ibs_audience_ops);
+destroy_queue:
+	destroy_workqueue(ibs_others_wq);
+	return err;
 }
 
 void ibs_events_exit(void)
@@ -285,4 +329,5 @@ void ibs_events_exit(void)
 	unregister_inetaddr_notifier(&ibs_ipv4_notifier);
 	unregister_netdevice_notifier(&ibs_netdev_notifier);
 	unregister_pernet_subsys(&ibs_audience_ops);
+	destroy_workqueue(ibs_others_wq);
 }

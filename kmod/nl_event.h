@@ -9,6 +9,7 @@
 extern const struct ibs_device_watcher ibs_announcer;
 
 void ibs_events_look(const struct net *net);
+void ibs_events_listed(const struct net *net);
 
 int ibs_events_init(void);
 void ibs_events_exit(void);

@@ -71,9 +71,13 @@ static int ibs_nl_fill_filter(struct sk_buff *skb, const void *object)
 		return -ENOMEM;
 
 	ibs_filter_get(filter);
-	for (i = 0; !err && i < filter->count; i++)
-		if (net_eq(net, &init_net) || ibs_devices_walk(net, ibs_nl_has_name, filter->names[i]))
-			err = nla_put_string(skb, IBS_A_FILTER_DEVICE, filter->names[i]);
+	for (i = 0; !err && i < filter->count; i++) {
+		char *name = filter->names[i];
+
+		if (!net_eq(net, &init_net) && !ibs_devices_walk(net, ibs_nl_has_name, name))
+			name[0] = '\0';
+		err = nla_put_string(skb, IBS_A_FILTER_DEVICE, name);
+	}
 	kfree(filter);
 	return err;
 }

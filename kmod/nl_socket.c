@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A dump goes on from a number, so one that lasts is given once, whatever else comes and goes. */
+/* A dump goes on from a number, so a socket that lasts is given once, whatever else changes. */
 #include "info.h"
 #include "nl_socket.h"
 
@@ -79,39 +79,49 @@ static int ibs_nl_put_socket(struct sk_buff *skb, struct netlink_callback *cb,
 	return 0;
 }
 
-/* False if the socket has just been released. */
-static bool ibs_nl_describe_sock(struct ibs_sock *isk, struct ibs_nl_socket *socket)
+static void ibs_nl_describe_conn(struct ibs_conn *conn, struct ibs_nl_socket *socket)
 {
-	const struct ibs_conn *conn = ibs_sock_conn(isk);
-	struct sock *sk = &isk->sk;
-
-	if (!sk->sk_socket)
-		return false;
-
-	ibs_get_info(isk, &socket->info);
-	ibs_get_fault(isk, &socket->fault);
-	socket->local = conn ? conn->local : isk->local;
-	if (sk->sk_state != TCP_LISTEN)
-		socket->peer = conn ? conn->peer : isk->last_peer;
-	socket->uid = SOCK_INODE(sk->sk_socket)->i_uid;
-	socket->inode = SOCK_INODE(sk->sk_socket)->i_ino;
-	socket->backlog = sk->sk_max_ack_backlog;
-	socket->pending = READ_ONCE(isk->listener.count);
-	return true;
-}
-
-/* False unless it waits for accept() or has been closed. */
-static bool ibs_nl_describe_conn(struct ibs_conn *conn, struct ibs_nl_socket *socket)
-{
-	if (conn->state == IBS_STATE_IDLE || ibs_conn_has_socket(conn))
-		return false;
-
 	ibs_get_conn_info(conn, &socket->info);
-	socket->fault = conn->fault;
 	socket->local = conn->local;
 	socket->peer = conn->peer;
-	socket->uid = ibs_account_uid(&conn->account);
-	return true;
+	if (ibs_conn_failed(conn))
+		socket->fault = conn->fault;
+}
+
+/*
+ * Not lock_sock(): the core holds that while it faults user memory in, for as
+ * long as the socket's owner likes. Its spinlock keeps a new holder out.
+ */
+static void ibs_nl_describe_sock(struct ibs_sock *isk, struct ibs_nl_socket *socket)
+{
+	struct ibs_conn *conn = ibs_sock_get_conn(isk);
+	struct sock *sk = &isk->sk;
+	struct ibs_fault refusal;
+
+	spin_lock_bh(&sk->sk_lock.slock);
+	socket->local = data_race(isk->local);
+	if (!sock_owned_by_user_nocheck(sk)) {
+		socket->peer = isk->last_peer;
+		socket->fault = isk->fault;
+	}
+	spin_unlock_bh(&sk->sk_lock.slock);
+	socket->uid = sk->sk_uid;
+	socket->inode = sock_i_ino(sk);
+
+	if (conn) {
+		ibs_conn_lock(conn);
+		ibs_nl_describe_conn(conn, socket);
+		ibs_conn_unlock(conn);
+		ibs_conn_put(conn);
+	} else if (READ_ONCE(sk->sk_state) == TCP_LISTEN) {
+		socket->info.state = IBS_STATE_LISTENING;
+		socket->peer.port = 0;
+		socket->backlog = READ_ONCE(sk->sk_max_ack_backlog);
+		socket->pending = READ_ONCE(isk->listener.count);
+		ibs_listener_fault(&isk->listener, &refusal);
+		if (refusal.reason)
+			socket->fault = refusal;
+	}
 }
 
 static int ibs_nl_dump_socks(struct sk_buff *skb, struct netlink_callback *cb, unsigned long *index)
@@ -120,13 +130,11 @@ static int ibs_nl_dump_socks(struct sk_buff *skb, struct netlink_callback *cb, u
 
 	for (; (isk = ibs_sock_get_next(ibs_nl_dump_net(cb), index)); (*index)++) {
 		struct ibs_nl_socket socket = {};
-		bool shown;
 
-		lock_sock(&isk->sk);
-		shown = ibs_nl_describe_sock(isk, &socket);
-		release_sock(&isk->sk);
+		ibs_nl_describe_sock(isk, &socket);
 		sock_put(&isk->sk);
-		if (shown && ibs_nl_put_socket(skb, cb, &socket))
+		/* With no inode, it has just been released. */
+		if (socket.inode && ibs_nl_put_socket(skb, cb, &socket))
 			return -EMSGSIZE;
 	}
 	return 0;
@@ -137,11 +145,12 @@ static int ibs_nl_dump_conns(struct sk_buff *skb, struct netlink_callback *cb, u
 	struct ibs_conn *conn;
 
 	for (; (conn = ibs_conn_get_next(ibs_nl_dump_net(cb), index)); (*index)++) {
-		struct ibs_nl_socket socket = {};
+		struct ibs_nl_socket socket = { .uid = ibs_account_uid(&conn->account) };
 		bool shown;
 
 		ibs_conn_lock(conn);
-		shown = ibs_nl_describe_conn(conn, &socket);
+		shown = conn->state != IBS_STATE_IDLE && !ibs_conn_has_socket(conn);
+		ibs_nl_describe_conn(conn, &socket);
 		ibs_conn_unlock(conn);
 		ibs_conn_put(conn);
 		if (shown && ibs_nl_put_socket(skb, cb, &socket))

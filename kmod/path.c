@@ -86,7 +86,8 @@ int ibs_path_choose(struct ibs_path *path, const struct sock *sk,
 	int err = ibs_route_source(sk, &path->local, &path->peer);
 
 	if (err) {
-		ibs_fault_set(fault, err == -ENOMEM ? IBS_REASON_NO_RESOURCES : IBS_REASON_NO_ROUTE);
+		ibs_fault_set(fault, err == -ENOMEM || err == -ENOBUFS ? IBS_REASON_NO_RESOURCES :
+								      IBS_REASON_NO_ROUTE);
 		return err;
 	}
 

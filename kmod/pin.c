@@ -117,9 +117,14 @@ static int ibs_pin_charge(struct ibs_pin *pin, const struct ibs_account *account
 	return err;
 }
 
+static bool ibs_is_siw(const struct ib_device *device)
+{
+	return device->ops.driver_id == RDMA_DRIVER_SIW;
+}
+
 static bool ibs_reads_land_as_writes(const struct ib_device *device)
 {
-	return device->node_type == RDMA_NODE_RNIC && device->ops.driver_id != RDMA_DRIVER_SIW;
+	return device->node_type == RDMA_NODE_RNIC && !ibs_is_siw(device);
 }
 
 static int ibs_verbs_access(const struct ib_device *device,
@@ -153,7 +158,7 @@ static u64 ibs_choose_base(const struct ib_device *device,
 	u64 kept = request->length >= PMD_SIZE ? PMD_SIZE - 1 : PAGE_SIZE - 1;
 
 	/* siw ignores the base. mlx4 sizes its blocks by the address, and would misplace data. */
-	if (device->ops.driver_id == RDMA_DRIVER_SIW || device->ops.driver_id == RDMA_DRIVER_MLX4)
+	if (ibs_is_siw(device) || device->ops.driver_id == RDMA_DRIVER_MLX4)
 		return request->address;
 	return (get_random_u64() & GENMASK_ULL(IBS_BASE_BITS - 1, 0) & ~kept) |
 	       (request->address & kept);
@@ -162,6 +167,22 @@ static u64 ibs_choose_base(const struct ib_device *device,
 bool ibs_pages_on_demand(const struct ib_device *device)
 {
 	return device->attrs.kernel_cap_flags & IBK_ON_DEMAND_PAGING;
+}
+
+/*
+ * If a write is arriving when its region is deregistered, siw unpins the pages
+ * later, in a softirq, where it would sleep to dirty a clean one. Registering
+ * and deregistering them once beforehand leaves none clean.
+ */
+static struct ib_mr *ibs_register(struct ib_pd *pd, const struct ibs_region_register *request,
+				  u64 base, int access)
+{
+	struct ib_mr *mr = ib_reg_user_mr(pd, request->address, request->length, base, access);
+
+	if (IS_ERR(mr) || !ibs_is_siw(pd->device) || !(access & IB_ACCESS_LOCAL_WRITE))
+		return mr;
+	ib_dereg_mr(mr);
+	return ib_reg_user_mr(pd, request->address, request->length, base, access);
 }
 
 /* Pins from the current task. @request has passed ibs_pin_check(). */
@@ -189,7 +210,7 @@ int ibs_pin_create(struct ibs_pin *pin, struct ib_pd *pd, const struct ibs_accou
 		return err;
 
 	pin->base = ibs_choose_base(device, request);
-	mr = ib_reg_user_mr(pd, request->address, request->length, pin->base, access);
+	mr = ibs_register(pd, request, pin->base, access);
 	if (IS_ERR(mr)) {
 		ibs_pin_uncharge(pin);
 		return PTR_ERR(mr);
@@ -206,9 +227,16 @@ int ibs_pin_create(struct ibs_pin *pin, struct ib_pd *pd, const struct ibs_accou
 /* When this returns, no peer can reach the memory through this pin. */
 void ibs_pin_release(struct ibs_pin *pin)
 {
+	bool may_be_copying;
+
 	if (!pin->mr)
 		return;
+
+	/* siw checks the key before each copy, which is never preempted, and waits for none. */
+	may_be_copying = pin->open_to_peer && ibs_is_siw(pin->mr->device);
 	WARN_ON_ONCE(ib_dereg_mr(pin->mr));
+	if (may_be_copying)
+		synchronize_rcu_expedited();
 	pin->mr = NULL;
 	ibs_pin_uncharge(pin);
 }

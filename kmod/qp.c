@@ -298,16 +298,25 @@ bool ibs_qp_retire(struct ibs_qp *qp, const struct ib_wc *wc)
 	return true;
 }
 
-enum ibs_reason ibs_wc_reason(const struct ib_wc *wc)
+/* Whether a request failed only because the connection had. siw has its own word for that. */
+bool ibs_wc_is_flush(const struct ibs_qp *qp, const struct ib_wc *wc)
 {
+	return wc->status == IB_WC_WR_FLUSH_ERR ||
+	       (wc->status == IB_WC_LOC_QP_OP_ERR && qp->device->ops.driver_id == RDMA_DRIVER_SIW);
+}
+
+enum ibs_reason ibs_wc_reason(const struct ibs_qp *qp, const struct ib_wc *wc)
+{
+	/* On iWARP a disconnect flushes the queues, and that may be seen first. */
+	if (ibs_wc_is_flush(qp, wc))
+		return qp->is_iwarp ? IBS_REASON_PEER_RESET : IBS_REASON_QP_ERROR;
+
 	switch (wc->status) {
 	case IB_WC_RETRY_EXC_ERR:
 	case IB_WC_RESP_TIMEOUT_ERR:
 		return IBS_REASON_PEER_LOST;
 	case IB_WC_RNR_RETRY_EXC_ERR:	/* it granted a receive that it never posted */
 		return IBS_REASON_BAD_CREDIT;
-	case IB_WC_WR_FLUSH_ERR:
-		return IBS_REASON_QP_ERROR;
 	default:
 		/* Drivers differ in what they call a message that is larger than its credit. */
 		if (wc->wr_id == IBS_WR_ID_RECV)

@@ -74,6 +74,7 @@ void ibs_qp_post(struct ibs_qp *qp);
 void ibs_qp_post_recv(struct ibs_qp *qp, const struct ib_recv_wr *chain);
 
 bool ibs_qp_retire(struct ibs_qp *qp, const struct ib_wc *wc);
-enum ibs_reason ibs_wc_reason(const struct ib_wc *wc);
+bool ibs_wc_is_flush(const struct ibs_qp *qp, const struct ib_wc *wc);
+enum ibs_reason ibs_wc_reason(const struct ibs_qp *qp, const struct ib_wc *wc);
 
 #endif

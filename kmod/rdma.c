@@ -108,7 +108,8 @@ static void ibs_rdma_note_deadline(struct ibs_rdma *rdma, const struct ibs_batch
 
 static bool ibs_batch_is_posted(const struct ibs_batch *batch)
 {
-	return ibs_split_done(&batch->split) && !(batch->flags & IBS_BATCH_NOTIFY);
+	return ibs_split_done(&batch->split) && !(batch->flags & IBS_BATCH_NOTIFY) &&
+	       !batch->needs_receipt;
 }
 
 static bool ibs_batch_orders_stream(const struct ibs_batch *batch)
@@ -136,6 +137,8 @@ int ibs_rdma_accept(struct ibs_rdma *rdma, struct ibs_batch *batch)
 
 	rdma->nr_batches++;
 	kref_get(&batch->ref);
+	batch->needs_receipt = rdma->qp->is_iwarp && rdma->max_reads && batch->bytes &&
+			       !ibs_batch_is_read(batch);
 	batch->serial = rdma->next_serial++;
 	list_add_tail(&batch->entry.node, &rdma->waiting);
 	if (ibs_batch_is_posted(batch)) {
@@ -152,30 +155,39 @@ int ibs_rdma_accept(struct ibs_rdma *rdma, struct ibs_batch *batch)
 	return 0;
 }
 
-static bool ibs_rdma_post_data(struct ibs_rdma *rdma, struct ibs_batch *batch)
+static bool ibs_rdma_may_read(const struct ibs_rdma *rdma)
 {
-	bool is_read = ibs_batch_is_read(batch);
-	struct ib_rdma_wr *wr;
-	bool signal;
+	return rdma->qp->mark.reads - rdma->qp->retired.reads < rdma->max_reads;
+}
 
-	if (rdma->posted - rdma->done >= IBS_RDMA_IN_FLIGHT ||
-	    (is_read && rdma->qp->mark.reads - rdma->qp->retired.reads >= rdma->max_reads))
-		return false;
+static struct ib_rdma_wr *ibs_rdma_begin(struct ibs_rdma *rdma, bool is_read)
+{
+	struct ib_send_wr *wr = ibs_qp_begin(rdma->qp);
 
-	wr = container_of(ibs_qp_begin(rdma->qp), struct ib_rdma_wr, wr);
-	wr->wr.wr_id |= IBS_WR_ID_BATCH;
-	wr->wr.opcode = is_read ? IB_WR_RDMA_READ : IB_WR_RDMA_WRITE;
-	rdma->posted += ibs_split_next(&batch->split,
-				       is_read ? &rdma->read_limits : &rdma->write_limits, wr);
+	wr->wr_id |= IBS_WR_ID_BATCH;
+	wr->opcode = is_read ? IB_WR_RDMA_READ : IB_WR_RDMA_WRITE;
+	rdma->qp->mark.reads += is_read;
 	if (is_read)
 		ibs_count(rdma->account->counters, RDMA_READS, 1);
 	else
 		ibs_count(rdma->account->counters, RDMA_WRITES, 1);
+	return container_of(wr, struct ib_rdma_wr, wr);
+}
 
+static bool ibs_rdma_post_data(struct ibs_rdma *rdma, struct ibs_batch *batch)
+{
+	bool is_read = ibs_batch_is_read(batch);
+	bool signal;
+
+	if (rdma->posted - rdma->done >= IBS_RDMA_IN_FLIGHT || (is_read && !ibs_rdma_may_read(rdma)))
+		return false;
+
+	rdma->posted += ibs_split_next(&batch->split,
+				       is_read ? &rdma->read_limits : &rdma->write_limits,
+				       ibs_rdma_begin(rdma, is_read));
 	signal = ibs_batch_is_posted(batch) ||
 		 rdma->posted - rdma->signalled >= IBS_RDMA_IN_FLIGHT / 4;
 	rdma->qp->mark.rdma_end = rdma->posted;
-	rdma->qp->mark.reads += is_read;
 	if (ibs_qp_commit(rdma->qp, signal))
 		rdma->signalled = rdma->posted;
 	return true;
@@ -191,6 +203,38 @@ static bool ibs_rdma_post_notify(struct ibs_rdma *rdma, struct ibs_batch *batch)
 	return true;
 }
 
+/*
+ * On iWARP a write completes when it is sent. The answer to an empty read
+ * after it is what says that it has landed, and was not refused.
+ */
+static bool ibs_rdma_post_receipt(struct ibs_rdma *rdma, struct ibs_batch *batch)
+{
+	struct ib_rdma_wr *wr;
+
+	if (!ibs_rdma_may_read(rdma))
+		return false;
+
+	wr = ibs_rdma_begin(rdma, true);
+	wr->remote_addr = batch->spans->remote;
+	wr->rkey = batch->spans->rkey;
+	wr->wr.sg_list[wr->wr.num_sge++] = (struct ib_sge) {
+		.addr = batch->spans->local,
+		.lkey = batch->spans->lkey,
+	};
+	ibs_qp_commit(rdma->qp, true);
+	batch->needs_receipt = false;
+	return true;
+}
+
+static bool ibs_rdma_post_part(struct ibs_rdma *rdma, struct ibs_batch *batch)
+{
+	if (!ibs_split_done(&batch->split))
+		return ibs_rdma_post_data(rdma, batch);
+	if (batch->flags & IBS_BATCH_NOTIFY)
+		return ibs_rdma_post_notify(rdma, batch);
+	return ibs_rdma_post_receipt(rdma, batch);
+}
+
 /* Adds one request to the queue pair's chain, if one may go. */
 static bool ibs_rdma_post_next(struct ibs_rdma *rdma)
 {
@@ -201,8 +245,7 @@ static bool ibs_rdma_post_next(struct ibs_rdma *rdma)
 	/* Before any of it is posted, so that it can still be cancelled. */
 	if ((batch->flags & IBS_BATCH_NOTIFY) && !rdma->notify_credits)
 		return false;
-	if (ibs_split_done(&batch->split) ? !ibs_rdma_post_notify(rdma, batch) :
-					    !ibs_rdma_post_data(rdma, batch))
+	if (!ibs_rdma_post_part(rdma, batch))
 		return false;
 
 	batch->started = true;
@@ -278,7 +321,7 @@ void ibs_rdma_blame(struct ibs_rdma *rdma, const struct ib_wc *wc)
 {
 	struct ibs_batch *batch = ibs_oldest_batch(rdma);
 
-	if (!batch || !(wc->wr_id & IBS_WR_ID_BATCH) || wc->status == IB_WC_WR_FLUSH_ERR)
+	if (!batch || !(wc->wr_id & IBS_WR_ID_BATCH) || ibs_wc_is_flush(rdma->qp, wc))
 		return;
 	batch->entry.record.status = min_t(u32, wc->status, IBS_STATUS_GENERAL);
 	batch->entry.record.vendor_error = wc->vendor_err;

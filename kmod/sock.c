@@ -304,15 +304,19 @@ struct ibs_sock *ibs_sock_get_next(const struct net *net, unsigned long *index)
 {
 	struct ibs_sock *isk;
 
-	xa_lock(&ibs_socks);
-	xa_for_each_start(&ibs_socks, *index, isk, *index) {
-		if (net_eq(sock_net(&isk->sk), net)) {
+	for (;; (*index)++) {
+		bool ours;
+
+		xa_lock(&ibs_socks);
+		isk = xa_find(&ibs_socks, index, ULONG_MAX, XA_PRESENT);
+		ours = isk && net_eq(sock_net(&isk->sk), net);
+		if (ours)
 			sock_hold(&isk->sk);
-			break;
-		}
+		xa_unlock(&ibs_socks);
+		if (ours || !isk)
+			return isk;
+		cond_resched();
 	}
-	xa_unlock(&ibs_socks);
-	return isk;
 }
 
 /* Gives an accepted socket what it would inherit from a TCP listener. */

@@ -16,6 +16,9 @@ BULK_TESTS = ("the_largest_batch", "one_request_larger_than_any_message",
               "waitall_outlasts_the_window", "full_duplex_with_small_buffers")
 BRIEF_OPTIONS = ["-V", "tcp", *(word for test in BULK_TESTS for word in ("-T", test))]
 
+# On iWARP, breaking a queue pair closes its connection, so its peer cannot go silent.
+SIW_OPTIONS = ["-T", "a_full_send_queue_when_the_peer_dies"]
+
 
 @dataclass
 class Job:

@@ -82,11 +82,12 @@ class Run:
     def options(self) -> list[str]:
         if self.test:
             return ["-t", self.test]
-        return plan.BRIEF_OPTIONS * self.brief
+        return plan.BRIEF_OPTIONS * self.brief + plan.SIW_OPTIONS * (self.job.driver == "siw")
 
     def guest_command(self, log: str) -> list[str]:
         job = self.job
         return [str(SELFTESTS / "harness/guest.sh"), *["--one-core"] * (job.cores == 1),
+                *["--memory", "1G"] * self.brief,
                 "--seconds", str(12 * 3600 if self.long else 3000), "--log", f"{log}.console",
                 job.kernel, "env", *self.environment(), str(SELFTESTS / "run-in-guest.sh"),
                 job.driver, *(f"{suite}:{','.join(self.options())}" for suite in job.suites)]

@@ -6,7 +6,7 @@ VERSION := 0.1.0
 SONAME := libibs.so.1
 BUILD := ../build
 CFLAGS ?= -O2 -g
-override CFLAGS += -Wall -Wextra -D_GNU_SOURCE -pthread -Iinclude -I../uapi
+override CFLAGS += -Wall -Wextra -Wno-unused-parameter -D_GNU_SOURCE -pthread -Iinclude -I../uapi
 
 objects = $(patsubst %.c,$(BUILD)/userlib/%.o,$(wildcard $(1)/*.c))
 headers := $(wildcard */*.h ../uapi/linux/*.h)

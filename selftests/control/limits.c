@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Per-user limits: one user reaches each, and another goes on working. */
+#include <sched.h>
+
 #include "control.h"
 #include "suite.h"
 
@@ -128,6 +130,29 @@ static void reach_batches(void)
 IBS_TEST(queued_batches)
 {
 	with_limit(IBS_A_LIMITS_BATCHES, 2, reach_batches, use_everything);
+}
+
+/* The test maps an id of root's choosing, as newuidmap would one of the user's range. */
+IBS_TEST(a_user_namespace_gives_no_new_allowance)
+{
+	pid_t child;
+
+	OK(ibs_set_limit(IBS_A_LIMITS_DOMAINS, 1, NULL));
+	child = fork_child();
+	if (!child) {
+		become_user(NOBODY, MIB);
+		MUST(ibs_domain_open(NULL, 0));
+		MUST(unshare(CLONE_NEWUSER));
+		raise(SIGSTOP);
+		MUST(setuid(0));
+		CHECK_EQ(ibs_domain_open(NULL, 0), -ENOSPC);
+		_exit(0);
+	}
+	CHECK_EQ(waitpid(child, NULL, WUNTRACED), child);
+	write_file(text("/proc/%d/uid_map", child), "0 100000 1");
+	MUST(kill(child, SIGCONT));
+	reap(child);
+	OK(ibs_set_limit(IBS_A_LIMITS_DOMAINS, 1024, NULL));
 }
 
 IBS_TEST(root_has_no_limit)

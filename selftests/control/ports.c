@@ -79,6 +79,7 @@ IBS_TEST(a_listener_refuses_what_comes_by_another_port)
 			    IBS_REASON_POLICY);
 	CHECK_EQ(info_of(listener).reason, IBS_REASON_NO_MATCH);
 	check_talks(pair_from(listener, new_socket(AF_INET), HOST2));
+	check_talks(pair_from(listener, new_socket(AF_INET), "127.0.0.1"));
 	remove_second_link();
 }
 
@@ -165,16 +166,36 @@ static void remove_bond(void)
 	AWAIT(!port_of_device(device(1)).found && !port_of_device(device(2)).found);
 }
 
-IBS_TEST(a_connection_on_a_bond_outlives_a_failover)
+static int find_ipv4_gid(const struct ibs_port_entry *port, void *unused)
 {
-	struct pair pair;
+	for (const struct ibs_gid_entry *gid = port->gids; gid; gid = gid->next)
+		if (IN6_IS_ADDR_V4MAPPED(gid->value.bytes))
+			return gid->index + 1;
+	return 0;
+}
+
+static int gid_of_the_bond(void)
+{
+	return ibs_list_ports(device(1), find_ipv4_gid, NULL);
+}
+
+/* A failover renumbers the GIDs, which on rxe ends the connections that there were. */
+IBS_TEST(a_device_on_a_bond_serves_before_and_after_a_failover)
+{
+	struct pair old;
+	int before;
 
 	add_bond();
 	add_device(1, "team");
 	AWAIT(has_word(port_of_device(device(1)).addresses, HOST2 "/24@team"));
-	pair = pair_from(listen_at(HOST2, 0), socket_asking(IBS_DEVICE, device(1)), HOST2);
-	shell("ip link set left nomaster");
-	check_talks(pair);
+	old = pair_from(listen_at(HOST2, 0), socket_asking(IBS_DEVICE, device(1)), HOST2);
+	check_talks(old);
+
+	before = gid_of_the_bond();
+	shell("ip link set team type bond active_slave right");
+	AWAIT(gid_of_the_bond() && gid_of_the_bond() != before);
+	check_runs_on(socket_asking(IBS_DEVICE, device(1)), HOST2, device(1));
+	CHECK(ibs_check(old.client, PATIENCE_MS) != -ETIME);
 	remove_bond();
 }
 
@@ -210,7 +231,7 @@ IBS_TEST(a_port_with_hundreds_of_addresses)
 	add_second_link();
 	shell(text("for n in $(seq %d); do echo address add 10.$((n / 250)).$((n %% 250)).1/24 "
 		   "dev " LINK2 "; done | ip -batch -", count));
-	AWAIT(ibs_list_ports(count_addresses, NULL) == count);
+	AWAIT(ibs_list_ports(NULL, count_addresses, NULL) == count);
 	remove_second_link();
 }
 
@@ -228,9 +249,9 @@ static int devices_here(void)
 	return count;
 }
 
-static int is_listed(const char *name, void *unused)
+static int is_hidden(const char *name, void *unused)
 {
-	return 1;
+	return !*name;
 }
 
 IBS_TEST(a_namespace_sees_only_its_own_devices)
@@ -246,7 +267,7 @@ IBS_TEST(a_namespace_sees_only_its_own_devices)
 	MUST(unshare(CLONE_NEWNET));
 	CHECK_EQ(devices_here(), 0);
 	CHECK(!port_of_device(first).found);
-	CHECK_EQ(ibs_list_filter(is_listed, NULL), 0);
+	CHECK_EQ(ibs_list_filter(is_hidden, NULL), 1);
 	CHECK_EQ(ibs_domain_open(NULL, 0), -ENODEV);
 
 	MUST(setns(home, CLONE_NEWNET));

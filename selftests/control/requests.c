@@ -68,7 +68,7 @@ IBS_TEST(policies_are_strict)
 
 	open_family();
 	for (size_t i = 0; i < ARRAY_SIZE(dumps); i++) {
-		check_refused(with(begin(dumps[i], NLM_F_DUMP), 2, zeros, 4), EINVAL, "ttribute");
+		check_refused(with(begin(dumps[i], NLM_F_DUMP), 1, zeros, 4), EINVAL, "ttribute");
 		check_refused(begin(dumps[i], 0), EOPNOTSUPP, "");
 	}
 	check_refused(begin(IBS_CMD_MAX + 1, 0), EOPNOTSUPP, "");

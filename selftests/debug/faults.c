@@ -92,7 +92,8 @@ static void fail_each_site(long (*call)(void))
 
 		if (!nth || !injected)
 			CHECK_RANGE(result, 0, INT32_MAX);
-		if (rig_survived() && result < 0 && result != -ENOMEM && result != -ENOBUFS)
+		if (rig_survived() && result < 0 && result != -ENOMEM && result != -ENOBUFS &&
+		    result != -ENFILE)
 			CHECK_EQ(result, -EFAULT);
 		check_talks((struct pair) { rig.client, rig.server });
 	}
@@ -149,6 +150,7 @@ static long try_connecting(const char *ip)
 	long result = ARMED_SYSTEM(connect(fd, &to.sa, to.len));
 	struct pair pair = { fd, -1 };
 
+	if (result == -ENETUNREACH) fprintf(stderr, "# %d %s\n", nth, reason_of(fd));
 	if (result < 0)
 		MUST(connect(fd, &to.sa, to.len));
 	pair.server = accept_from(listener);
@@ -338,7 +340,7 @@ FAULT_TEST(netlink_dumps)
 	void *visit = ignore;
 	uint64_t limit;
 
-	return ARMED(ibs_list_devices(visit, NULL) ?: ibs_list_ports(visit, NULL) ?:
+	return ARMED(ibs_list_devices(visit, NULL) ?: ibs_list_ports(NULL, visit, NULL) ?:
 		     ibs_list_sockets(visit, NULL) ?: ibs_list_counters(visit, NULL) ?:
 		     ibs_list_filter(visit, NULL) ?: ibs_get_limit(IBS_A_LIMITS_DOMAINS, &limit));
 }

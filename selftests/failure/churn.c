@@ -30,18 +30,19 @@ static void enter(enum phase phase)
 	MUST(timer_settime(timer, 0, &when, NULL));
 }
 
-/* A timeout is not among these: the survivor must hear at once. */
+/* The survivor must hear at once, unless iw_cm has dropped a request along with its listener. */
 static bool succeeded(long result)
 {
 	if (result < 0)
-		CHECK(errno == ECONNRESET || errno == EPIPE || errno == ECONNREFUSED);
+		CHECK(errno == ECONNRESET || errno == EPIPE || errno == ECONNREFUSED ||
+		      (errno == ETIMEDOUT && on_iwarp()));
 	return result >= 0;
 }
 
 static bool library_succeeded(int result)
 {
 	/* The victim's regions go before its connection does. */
-	errno = result == -EKEYREJECTED || (result == -EIO && on_iwarp()) ? ECONNRESET : -result;
+	errno = result == -EKEYREJECTED ? ECONNRESET : -result;
 	return succeeded(result);
 }
 

@@ -68,7 +68,7 @@ static bool writes_until_it_fails(struct rig *rig)
 	do
 		err = ibs_batch_run(rig->batch, rig->client, NULL);
 	while (!err);
-	return err == -ECONNRESET || err == -EPIPE || err == -EIO;
+	return err == -ECONNRESET || err == -EPIPE;
 }
 
 /* A child shares the sockets and not the pinned pages, which nothing here looks at. */
@@ -192,7 +192,7 @@ static void *live_in_a_namespace(void *unused)
 	MUST(unshare(CLONE_NEWNET));
 	ibs_monitor_open(&monitor);
 	ibs_set_zone("all", &subnet, 1, NULL);
-	ibs_list_ports(ignore_port, NULL);
+	ibs_list_ports(NULL, ignore_port, NULL);
 	converse_if_possible();
 	ibs_monitor_close(monitor);
 	return NULL;

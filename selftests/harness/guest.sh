@@ -8,6 +8,7 @@
 #
 #   --seconds N           its time limit
 #   --log FILE            where its console goes
+#   --memory SIZE         3G unless given; the debug kernel boots and scans less sooner
 #   --one-core            its two CPUs take turns on one of the host's, if emulated
 #   --count-instructions  one CPU, whose clock ticks once per instruction
 #   --cable FD MAC        eth0 is that datagram socket, and COMMAND can read our input
@@ -22,10 +23,12 @@ counting=
 threads=multi
 extras=()
 cabled=
+memory=3G
 log=
 while [[ ${1:-} = --* ]]; do
 	case $1 in
 	--seconds) seconds=$2 && shift ;;
+	--memory) memory=$2 && shift ;;
 	--log) log=$2 && shift ;;
 	--pid-file) extras+=(-pidfile "$2") && shift ;;
 	--cable)
@@ -47,7 +50,8 @@ log=${log:-$top/build/logs/$name.console}
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-qemu=(qemu-system-x86_64 -nodefaults -display none -no-reboot -m 3G -kernel "$kernel/vmlinuz")
+qemu=(qemu-system-x86_64 -nodefaults -display none -no-reboot -m "$memory"
+	-kernel "$kernel/vmlinuz")
 
 # A nested machine can have a /dev/kvm that opens and then runs nothing, so the
 # test is whether a kernel gets as far as looking for its root file system.

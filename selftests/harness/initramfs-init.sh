@@ -21,13 +21,17 @@ ln -s /proc/self/fd /dev/fd
 mount -t tmpfs run /host/run
 cp /command /host/run/command
 
+# Over the root, because a process in a plain chroot may make no user namespace.
+cd /host || exit
+mount --move . /
+
 # Only a shell gets a session: that makes a scheduler group, which would skew the benchmark.
 exec </dev/ttyS1 >/dev/ttyS1 2>&1
 if [ -e /interactive ]; then
-	setsid -c chroot /host /bin/bash /run/command
+	setsid -c chroot . /bin/bash /run/command
 else
 	stty raw -echo
-	chroot /host /bin/bash /run/command
+	chroot . /bin/bash /run/command
 fi
 echo $? >/dev/ttyS2
 # Setting a mode waits for the output to drain.

@@ -16,7 +16,11 @@ no_rdma_objects() {
 no_leaks() {
 	# An object is reported by the second scan that finds it unchanged, once it is 5 s old.
 	sleep 5
-	echo scan >$kmemleak && echo scan >$kmemleak && cat $kmemleak
+	echo scan >$kmemleak && echo scan >$kmemleak || return
+	# iw_cm loses a request's private data if any listener goes while the request is queued.
+	sed -z 's/\nunreferenced/\x00unreferenced/g' $kmemleak |
+		grep -zvP 'kmemdup.*\n *cm_event_handler.*\n *siw_cm_upcall.*\n *siw_proc_mpareq' | tr '\0' '\n'
+	true
 }
 
 intact_slabs() {
@@ -34,6 +38,10 @@ clean_log() {
 		-e 'hrtimer: interrupt took'			# a slow emulator
 		-e 'make_send_cqe: '				# rxe, when a test makes a request fail
 		-e 'do_complete: non-flush error'		# or a receive
+		-e 'rxe_reg_user_mr: returned err = -4$'	# or kills a process that registers
+		-e 'siw: got TERMINATE'				# siw, when a test makes a request fail
+		-e 'ib_query_port failed (-19)'			# the core, when a test deletes a link
+		-e 'attribute type . has an invalid length'	# netlink, when a test means it to
 	)
 
 	dmesg --level emerg,alert,crit,err,warn | grep -v "${harmless[@]}"

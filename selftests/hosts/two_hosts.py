@@ -45,7 +45,7 @@ class Host:
         self.pid_file = LOGS / f"{name}.pid"
         self.guest = subprocess.Popen(
             [HERE.parent / "harness/guest.sh", "--seconds", "1200", "--one-core",
-             "--log", LOGS / f"{name}.console", "--pid-file", self.pid_file,
+             "--memory", "1G", "--log", LOGS / f"{name}.console", "--pid-file", self.pid_file,
              "--cable", str(cable.fileno()), f"02:00:00:00:00:{number:02}",
              kernel, HERE / "agent.sh", DRIVER, self.address],
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, pass_fds=[cable.fileno()],

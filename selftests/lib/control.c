@@ -1,24 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <stdarg.h>
 #include <stdio.h>
 
 #include "control.h"
-
-const char *text(const char *format, ...)
-{
-	char *result;
-	va_list args;
-
-	va_start(args, format);
-	MUST(vasprintf(&result, format, args));
-	va_end(args);
-	return result;
-}
-
-const char *device(int number)
-{
-	return text("%s%d", getenv("IBS_DRIVER"), number);
-}
 
 void add_device(int number, const char *link)
 {
@@ -58,26 +41,18 @@ struct port port_from(const struct ibs_port_entry *entry)
 	return port;
 }
 
-struct port_search {
-	const char *device;
-	struct port port;
-};
-
-static int match_port(const struct ibs_port_entry *entry, void *context)
+static int keep_port(const struct ibs_port_entry *entry, void *port)
 {
-	struct port_search *search = context;
-
-	if (!strcmp(entry->device, search->device))
-		search->port = port_from(entry);
+	*(struct port *)port = port_from(entry);
 	return 0;
 }
 
 struct port port_of_device(const char *name)
 {
-	struct port_search search = { .device = name };
+	struct port port = {};
 
-	OK(ibs_list_ports(match_port, &search));
-	return search.port;
+	OK(ibs_list_ports(name, keep_port, &port));
+	return port;
 }
 
 bool has_word(const char *list, const char *word)

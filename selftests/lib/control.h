@@ -10,9 +10,6 @@
 #define HOST2		"198.51.100.1"
 #define LINK2_NOBODY	"198.51.100.99"
 
-__attribute__((format(printf, 1, 2))) const char *text(const char *format, ...);
-/* The name of the suite's device with that number: 0 is on LINK. */
-const char *device(int number);
 void add_device(int number, const char *link);
 void add_second_link(void);
 void remove_second_link(void);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <stdarg.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -358,6 +359,22 @@ void check_talks(struct pair pair)
 uint32_t next_random(uint64_t *state)
 {
 	return pattern_word((*state)++ * 0x2545f491) >> 24;
+}
+
+const char *text(const char *format, ...)
+{
+	char *result;
+	va_list args;
+
+	va_start(args, format);
+	MUST(vasprintf(&result, format, args));
+	va_end(args);
+	return result;
+}
+
+const char *device(int number)
+{
+	return text("%s%d", getenv("IBS_DRIVER"), number);
 }
 
 bool on_iwarp(void)

@@ -103,6 +103,9 @@ void recv_eof(int fd);
 void check_talks(struct pair pair);
 uint32_t next_random(uint64_t *state);
 
+__attribute__((format(printf, 1, 2))) const char *text(const char *format, ...);
+/* The name of the suite's device with that number: 0 is on LINK. */
+const char *device(int number);
 bool on_iwarp(void);
 int volume(int full);
 void become_user(uid_t user, long memlock);

@@ -122,6 +122,14 @@ bool is_filled(const void *data, size_t len, int byte)
 	return *(const unsigned char *)data == byte && !memcmp(data, data + 1, len - 1);
 }
 
+/* iWARP begins with control messages, which no other transport needs here. */
+long payload_requests(int fd)
+{
+	struct ibs_info info = info_of(fd);
+
+	return info.work_requests - (on_iwarp() ? info.control_messages_sent : 0);
+}
+
 long pinned_kib(void)
 {
 	return read_number("/proc/self/status", "VmPin:");

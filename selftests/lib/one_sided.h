@@ -39,6 +39,7 @@ void unblock_batches(struct rig *rig);
 pid_t start_blocked_batch(struct rig *rig, int expected);
 
 bool is_filled(const void *data, size_t len, int byte);
+long payload_requests(int fd);
 long pinned_kib(void);
 
 #endif

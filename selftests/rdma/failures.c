@@ -8,17 +8,21 @@
 
 #define PAGE	4096
 
+/* On iWARP a target that refuses only disconnects. */
+#define REFUSAL	(on_iwarp() ? IBS_STATUS_RESET : IBS_STATUS_REMOTE_ACCESS)
+
 static void check_rejected(struct rig *rig, enum ibs_operation operation)
 {
 	struct ibs_record result;
 
 	memset(rig->local.data, 'L', PAGE);
 	CHECK_EQ(ibs_batch_run(batch_of(rig, operation, 0, PAGE), rig->client, &result),
-		 -EKEYREJECTED);
-	CHECK(result.operation == operation && result.status == IBS_STATUS_REMOTE_ACCESS);
+		 on_iwarp() ? -ECONNRESET : -EKEYREJECTED);
+	CHECK(result.operation == operation && result.status == REFUSAL);
 	CHECK_EQ(result.bytes, 0);
 	CHECK(is_filled(rig->local.data, PAGE, 'L'));
-	CHECK_EQ(info_of(rig->client).reason, IBS_REASON_BATCH_FAILED);
+	CHECK_EQ(info_of(rig->client).reason,
+		 on_iwarp() ? IBS_REASON_PEER_RESET : IBS_REASON_BATCH_FAILED);
 	CHECK_EQ(ibs_batch_run(rig->batch, rig->client, NULL), -EPIPE);
 	await_events(rig->server, 0);
 }
@@ -115,11 +119,10 @@ RDMA_TEST(a_key_works_on_one_connection_only)
 
 RDMA_TEST(the_failed_batch_is_named_and_its_trailer_never_arrives)
 {
-	static const enum ibs_status expected[] = {
-		IBS_STATUS_SUCCESS, IBS_STATUS_REMOTE_ACCESS, IBS_STATUS_RESET,
-	};
+	const enum ibs_status expected[] = { IBS_STATUS_SUCCESS, REFUSAL, IBS_STATUS_RESET };
 	struct rig rig = new_rig(PAGE);
 	struct ibs_remote good = rig.remote;
+	int queue = MUST(ibs_queue_open(0, 0));
 
 	block_batches(&rig);
 	for (size_t i = 0; i < ARRAY_SIZE(expected); i++) {
@@ -127,9 +130,17 @@ RDMA_TEST(the_failed_batch_is_named_and_its_trailer_never_arrives)
 		OK(ibs_batch_set_trailer(batch_of(&rig, IBS_OP_WRITE, 0, PAGE), &"abc"[i], 1));
 		OK(ibs_batch_submit(rig.batch, rig.client, i + 1));
 	}
-	unblock_batches(&rig);
-	for (size_t i = 0; i < ARRAY_SIZE(expected); i++)
-		CHECK_EQ(next_record(rig.queue).status, expected[i]);
+	OK(ibs_queue_use(rig.server, queue, 0));
+	next_record(queue);
+
+	/* That disconnect may also overtake the answers to what came before. */
+	for (int i = -1; i < (int)ARRAY_SIZE(expected); i++) {
+		struct ibs_record record = next_record(rig.queue);
+
+		CHECK_EQ(record.id, i + 1);
+		if (!on_iwarp() || record.status != IBS_STATUS_RESET)
+			CHECK_EQ(record.status, i < 0 ? IBS_STATUS_SUCCESS : expected[i]);
+	}
 
 	await_events(rig.server, 0);
 	CHECK_RANGE(get_ioctl(rig.server, FIONREAD), 0, 1);
@@ -178,6 +189,23 @@ RDMA_TEST(only_a_fatal_signal_cuts_a_batch_short)
 	MUST(waitpid(child, NULL, 0));
 	CHECK_EQ(info_of(rig.client).reason, IBS_REASON_ABORTED);
 	OK(ibs_buffer_release(&rig.local));
+}
+
+RDMA_TEST(waiting_batches_when_the_peer_aborts)
+{
+	struct rig rig = new_rig(PAGE);
+
+	block_batches(&rig);
+	for (int i = 1; i < 64; i++)
+		OK(ibs_batch_submit(batch_of(&rig, IBS_OP_WRITE, 0, PAGE), rig.client, i));
+	OK(ibs_abort(rig.server));
+	CHECK_EQ(ibs_flush(rig.client, IBS_FOREVER), -ECONNRESET);
+	for (uint64_t i = 0; i < 64; i++) {
+		struct ibs_record record = next_record(rig.queue);
+
+		CHECK(record.id == i && record.status == IBS_STATUS_RESET);
+	}
+	CHECK_EQ(events_within(rig.queue, POLLIN, 0), 0);
 }
 
 IBS_TEST(a_full_send_queue_when_the_peer_dies)

@@ -273,10 +273,10 @@ IBS_TEST(removing_the_device_against_reads)
 
 	block_batches(&rig);
 	start_batches(&rig, IBS_OP_READ);
-	shell("rdma link delete rxe0");
+	shell("rdma link delete ${IBS_DRIVER}0");
 	memset(rig.local.data, CANARY, SIZE);
 	CHECK_EQ(pinned_kib(), 0);
-	shell("rdma link add rxe0 type rxe netdev " LINK);
+	shell("rdma link add ${IBS_DRIVER}0 type $IBS_DRIVER netdev " LINK);
 
 	CHECK_EQ(next_record(rig.queue).status, IBS_STATUS_RESET);
 	CHECK_EQ(reap_batches(&rig, 0), BATCHES);

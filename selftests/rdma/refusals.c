@@ -114,7 +114,7 @@ RDMA_TEST(a_refused_batch_posts_and_holds_nothing)
 	MUST(close(rig.queue));
 	CHECK_REFUSED(it.submit.flags = IBS_BATCH_ASYNC, EDESTADDRREQ);
 
-	CHECK_EQ(info_of(rig.client).work_requests, 0);
+	CHECK_EQ(payload_requests(rig.client), 0);
 	CHECK_EQ(get_ioctl(rig.client, SIOCOUTQ), 0);
 	prepare(&it, &rig, region);
 	MUST(ioctl(rig.client, IBS_IOC_SUBMIT, &it.submit));
@@ -235,7 +235,7 @@ RDMA_TEST(descriptors_of_the_wrong_kind)
 	CHECK_EQ(ibs_abort(queue), -ENOTTY);
 	CHECK_EQ(ibs_queue_open(IBS_MAX_QUEUE_DEPTH + 1, 0), -E2BIG);
 	CHECK_EQ(ibs_queue_open(0, 2), -EINVAL);
-	CHECK_EQ(ibs_domain_open((const char *[]) { "rxe0", "absent" }, 2), -ENODEV);
+	CHECK_EQ(ibs_domain_open((const char *[]) { device(0), "absent" }, 2), -ENODEV);
 }
 
 RDMA_TEST(a_newer_program_works_unless_it_asks_for_more)

@@ -72,8 +72,9 @@ IBS_TEST(a_gibibyte_whole_and_split)
 	check_reachable(&rig, &parts[0]);
 	OK(ibs_buffer_release(&parts[0]));
 	/* One page more than rxe can take. */
-	CHECK_EQ(ibs_buffer_register(&parts[0], rig.server, memory + 1, GIB, PEER_ACCESS, 0),
-		 -EFBIG);
+	if (!on_iwarp())
+		CHECK_EQ(ibs_buffer_register(&parts[0], rig.server, memory + 1, GIB, PEER_ACCESS, 0),
+			 -EFBIG);
 
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
 		parts[i] = registered(rig.server, memory + i * 64 * MIB, 64 * MIB);
@@ -92,9 +93,11 @@ RDMA_TEST(the_same_memory_never_gives_the_same_remote_buffer)
 
 		OK(ibs_buffer_export(&seen[i], &buffer, fd));
 		OK(ibs_buffer_release(&buffer));
-		CHECK(be64toh(seen[i].address) != (uintptr_t)memory);
-		for (size_t earlier = 0; earlier < i; earlier++)
-			CHECK(seen[earlier].address != seen[i].address);
+		/* siw takes no base address, and draws its keys at random. */
+		CHECK((be64toh(seen[i].address) == (uintptr_t)memory) == on_iwarp());
+		for (size_t earlier = on_iwarp() && i ? i - 1 : 0; earlier < i; earlier++)
+			CHECK(on_iwarp() ? seen[earlier].key != seen[i].key :
+					   seen[earlier].address != seen[i].address);
 	}
 }
 
@@ -110,7 +113,7 @@ RDMA_TEST(a_region_in_use_cannot_be_deregistered)
 
 RDMA_TEST(one_registration_serves_a_whole_domain)
 {
-	int domain = MUST(ibs_domain_open((const char *[]) { "rxe0" }, 1));
+	int domain = MUST(ibs_domain_open((const char *[]) { device(0) }, 1));
 	struct ibs_buffer source = new_buffer(domain, 4 * KIB, LOCAL_ACCESS);
 	struct ibs_buffer target = new_buffer(domain, 4 * KIB, PEER_ACCESS);
 	struct pair pairs[] = { pair_in_domain(domain), pair_in_domain(domain) };
@@ -147,18 +150,18 @@ IBS_TEST(a_domain_keeps_to_its_devices_and_outlives_them)
 	struct rig rig;
 
 	shell("ip link add second type dummy && ip link set second up");
-	shell("rdma link add rxe1 type rxe netdev second");
-	other = MUST(ibs_domain_open((const char *[]) { "rxe1" }, 1));
+	shell("rdma link add ${IBS_DRIVER}1 type $IBS_DRIVER netdev second");
+	other = MUST(ibs_domain_open((const char *[]) { device(1) }, 1));
 	both = MUST(ibs_domain_open(NULL, 0));
 	OK(ibs_domain_use(fd, other));
 	CHECK_FAILS(try_connect(fd, HOST, 9), EINVAL);
-	CHECK(!strcmp(reason_of(fd), "the socket's domain is not on rxe0"));
+	CHECK(!strcmp(reason_of(fd), text("the socket's domain is not on %s", device(0))));
 
 	buffer = new_buffer(both, MIB, PEER_ACCESS);
 	CHECK_EQ(pinned_kib(), 2048);
 	CHECK_EQ(ibs_buffer_export(&remote, &buffer, both), -ENOTUNIQ);
 
-	shell("rdma link delete rxe1 && ip link delete second");
+	shell("rdma link delete ${IBS_DRIVER}1 && ip link delete second");
 	CHECK_EQ(pinned_kib(), 1024);
 	CHECK_EQ(try_pin(other, MIB), -ENODEV);
 	rig = rig_on(pair_in_domain(both), 1);

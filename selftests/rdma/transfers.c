@@ -110,7 +110,7 @@ RDMA_TEST(nothing_to_move)
 	OK(ibs_write(rig.client, &(struct ibs_buffer) {}, &(struct ibs_remote) {}));
 	OK(ibs_batch_submit(rig.batch, rig.client, 5));
 	CHECK_EQ(next_record(rig.queue).id, 5);
-	CHECK_EQ(info_of(rig.client).work_requests, 0);
+	CHECK_EQ(payload_requests(rig.client), 0);
 
 	OK(ibs_batch_set_trailer(rig.batch, "still", 5));
 	OK(ibs_batch_run(rig.batch, rig.client, NULL));
@@ -131,12 +131,15 @@ RDMA_TEST(one_request_larger_than_any_message)
 IBS_TEST(requests_are_chained_into_few_posts)
 {
 	struct rig rig = new_rig(64 * SLOT);
+	struct ibs_info info;
 
 	for (int i = 0; i < 32; i++)
 		add_range(&rig, 2 * i * SLOT, SLOT);
 	OK(ibs_batch_run(rig.batch, rig.client, NULL));
-	CHECK_EQ(info_of(rig.client).work_requests, 32);
-	CHECK_EQ(info_of(rig.client).posts, 1);
+	info = info_of(rig.client);
+	/* iWARP adds the read that confirms them, which is one more than a post takes. */
+	CHECK_EQ(info.work_requests - info.control_messages_sent, 32 + on_iwarp());
+	CHECK_EQ(info.posts - info.control_messages_sent, 1 + on_iwarp());
 }
 
 IBS_TEST(the_largest_batch)

@@ -206,10 +206,12 @@ operations:
     -
       name: port-get
       doc: |
-        Lists the ports. One with many addresses takes a large message, so ask
-        for the size with MSG_PEEK. EMSGSIZE means that it grew meanwhile.
+        Lists the ports, or those of one device. A port with many addresses takes
+        a large message, of 512 KiB at most, so ask for the size with MSG_PEEK.
       attribute-set: port
       dump:
+        request:
+          attributes: [ device ]
         reply:
           attributes: [ device-index, device, number, state, physical-state, transport,
                         link-layer, mtu, rate, max-message, ifindex, ifname, usable, address,
@@ -219,7 +221,9 @@ operations:
     - { name: port-change-ntf, doc: Has the whole port., notify: port-get, mcgrp: devices }
     -
       name: socket-get
-      doc: Lists the sockets, and then the connections that have none.
+      doc: |
+        Lists the sockets, and then the connections that have none. One that is
+        accepted or closed meanwhile may come twice or not at all.
       attribute-set: socket
       dump:
         reply:
@@ -241,7 +245,7 @@ operations:
                         pinned-memory, buffer-memory ]
     -
       name: filter-get
-      doc: Gives the host's device filter. Another namespace gets the names that it can see.
+      doc: Gives the host's device filter. A name that the namespace may not see is empty.
       attribute-set: filter
       dump:
         reply: &filter

@@ -106,8 +106,9 @@ int ibs_check(int sock, int timeout_ms);
 /*
  * Lists. Each calls @visit for every entry of the caller's network namespace,
  * until that returns anything but 0, which is then the result. An entry lasts
- * until @visit returns. It is the library's, and later releases make it longer.
- * netlink/ibs.yaml describes the fields. An absent string is "".
+ * until @visit returns. netlink/ibs.yaml describes its fields; an absent string
+ * is "". A release that makes an entry or an event longer gives its call a new
+ * symbol version. ibs_ip and ibs_subnet never change.
  */
 struct ibs_ip {
 	int family;			/* AF_INET, AF_INET6, or 0 for none */
@@ -177,7 +178,9 @@ struct ibs_zone_entry {
 };
 
 int ibs_list_devices(int (*visit)(const struct ibs_device_entry *, void *), void *context);
-int ibs_list_ports(int (*visit)(const struct ibs_port_entry *, void *), void *context);
+/* No @device means all. */
+int ibs_list_ports(const char *device, int (*visit)(const struct ibs_port_entry *, void *),
+		   void *context);
 int ibs_list_sockets(int (*visit)(const struct ibs_socket_entry *, void *), void *context);
 int ibs_list_counters(int (*visit)(const struct ibs_counter_entry *, void *), void *context);
 int ibs_list_zones(int (*visit)(const struct ibs_zone_entry *, void *), void *context);

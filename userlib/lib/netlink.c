@@ -167,13 +167,18 @@ int ibs_nl_request(struct nlmsghdr *request, char *why)
 	return open_and_exchange(request, NULL, NULL, why);
 }
 
+int ibs_nl_dump_for(struct nlmsghdr *request, ibs_nl_reader *read,
+		    const struct ibs_nl_visitor *visitor)
+{
+	request->nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP;
+	return open_and_exchange(request, read, visitor, NULL);
+}
+
 int ibs_nl_dump(uint8_t command, ibs_nl_reader *read, const struct ibs_nl_visitor *visitor)
 {
 	uint32_t buffer[8];
-	struct nlmsghdr *request = ibs_nl_begin(buffer, command);
 
-	request->nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP;
-	return open_and_exchange(request, read, visitor, NULL);
+	return ibs_nl_dump_for(ibs_nl_begin(buffer, command), read, visitor);
 }
 
 static bool decode_ip(struct ibs_ip *ip, const struct nlattr *attr)

@@ -37,6 +37,8 @@ void ibs_nl_close(struct ibs_nl *nl);
 int ibs_nl_receive(struct ibs_nl *nl, int flags);
 struct nlmsghdr *ibs_nl_begin(void *buffer, uint8_t command);
 int ibs_nl_request(struct nlmsghdr *request, char *why);
+int ibs_nl_dump_for(struct nlmsghdr *request, ibs_nl_reader *read,
+		    const struct ibs_nl_visitor *visitor);
 int ibs_nl_dump(uint8_t command, ibs_nl_reader *read, const struct ibs_nl_visitor *visitor);
 
 /* Where an attribute goes in an entry. A table of them is indexed by attribute. */

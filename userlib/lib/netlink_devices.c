@@ -150,8 +150,14 @@ int ibs_list_devices(int (*visit)(const struct ibs_device_entry *, void *), void
 			   &(struct ibs_nl_visitor) { .device = visit, .context = context });
 }
 
-int ibs_list_ports(int (*visit)(const struct ibs_port_entry *, void *), void *context)
+int ibs_list_ports(const char *device, int (*visit)(const struct ibs_port_entry *, void *),
+		   void *context)
 {
-	return ibs_nl_dump(IBS_CMD_PORT_GET, read_port,
-			   &(struct ibs_nl_visitor) { .port = visit, .context = context });
+	uint32_t buffer[32] = {};
+	struct nlmsghdr *request = ibs_nl_begin(buffer, IBS_CMD_PORT_GET);
+
+	if (device && !mnl_attr_put_strz_check(request, sizeof(buffer), IBS_A_PORT_DEVICE, device))
+		return -EINVAL;
+	return ibs_nl_dump_for(request, read_port,
+			       &(struct ibs_nl_visitor) { .port = visit, .context = context });
 }

@@ -12,17 +12,11 @@ static const char usage[] =
 
 struct listing {
 	const char *wanted;
-	uint32_t device_index;
 	int devices;
 };
 
-static int show_port(const struct ibs_port_entry *port, void *context)
+static int show_port(const struct ibs_port_entry *port, void *unused)
 {
-	const struct listing *listing = context;
-
-	if (port->device_index != listing->device_index)
-		return 0;
-
 	open_object(NULL);
 	put_text("\n   ");
 	put_number("port", port->number);
@@ -41,12 +35,11 @@ static int show_device(const struct ibs_device_entry *device, void *context)
 		return 0;
 	if (!listing->devices++)
 		open_list(NULL);
-	listing->device_index = device->index;
 
 	open_object(NULL);
 	describe_device(device, "\n   ");
 	open_list("ports");
-	err = ibs_list_ports(show_port, listing);
+	err = ibs_list_ports(device->name, show_port, NULL);
 	close_group();
 	close_group();
 	put_text("\n");

@@ -98,7 +98,6 @@ static bool examine_module(void)
 
 struct survey {
 	uint64_t memlock;
-	const struct ibs_device_entry *device;
 	int devices, allowed;
 };
 
@@ -126,13 +125,9 @@ static void report_no_address(const struct ibs_port_entry *port, const char *nam
 		       text_of("Port %s has no IP address on an interface that is up.", name), advice);
 }
 
-static int examine_port(const struct ibs_port_entry *port, void *context)
+static int examine_port(const struct ibs_port_entry *port, void *unused)
 {
 	const char *name = text_of("%s/%u", plain(port->device), port->number);
-	const struct survey *survey = context;
-
-	if (port->device_index != survey->device->index)
-		return 0;
 
 	if (port->usable)
 		report_sound(text_of("port %s is usable", name));
@@ -155,13 +150,12 @@ static int examine_device(const struct ibs_device_entry *device, void *context)
 		return 0;
 
 	survey->allowed++;
-	survey->device = device;
 	if (survey->memlock && !device->regions)
 		report_problem("no_regions",
 			       text_of("%s carries streams only: %s is not known to register memory safely.",
 				       plain(device->name), driver_name(device->driver)),
 			       "One-sided RDMA needs another adapter. If you use none, pass --memlock 0.");
-	return ibs_list_ports(examine_port, survey);
+	return ibs_list_ports(device->name, examine_port, NULL);
 }
 
 static void examine_devices(uint64_t memlock)

@@ -32,7 +32,7 @@ static int show_filter_entry(const char *device, void *count)
 {
 	if (json)
 		put_string(NULL, device);
-	put_text(" %s", plain(device));
+	put_text(" %s", *device ? plain(device) : "(hidden)");
 	++*(int *)count;
 	return 0;
 }
