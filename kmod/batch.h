@@ -30,7 +30,6 @@ struct ibs_batch {
 	struct ibs_split split;
 	u64 serial;
 	u32 last_request;		/* its number on the send queue, once it is all posted */
-	bool needs_receipt;		/* see ibs_rdma_post_receipt() */
 	bool started;
 	bool completed;
 	bool has_deadline;

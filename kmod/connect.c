@@ -38,7 +38,48 @@ struct ibs_dial {
 
 static void ibs_dial_fail(struct ibs_conn *conn, int err, enum ibs_reason otherwise)
 {
-	ibs_conn_fail(conn, err == -ENOMEM ? IBS_REASON_NO_RESOURCES : otherwise);
+	ibs_conn_fail(conn, err == -ENOMEM || err == -ENOBUFS ? IBS_REASON_NO_RESOURCES : otherwise);
+}
+
+/* Tries again later, unless it has tried for long enough. */
+static void ibs_dial_back_off(struct ibs_conn *conn, enum ibs_reason reason)
+{
+	struct ibs_dial *dial = conn->dial;
+	unsigned long delay;
+
+	if (time_is_before_jiffies(dial->gives_up)) {
+		ibs_conn_fail(conn, reason);
+		return;
+	}
+
+	/* The jitter keeps a crowd that was turned away together from returning together. */
+	delay = msecs_to_jiffies(dial->backoff_ms / 2 + get_random_u32() % dial->backoff_ms);
+	dial->backoff_ms = min(dial->backoff_ms * 2, IBS_LAST_BACKOFF_MS);
+	dial->backing_off = true;
+	queue_delayed_work(ibs_slow_wq, &dial->work, delay);
+}
+
+/* On siw these are the errors of a TCP connect. */
+static void ibs_dial_request_failed(struct ibs_conn *conn, int err)
+{
+	switch (err) {
+	case -ECONNREFUSED:
+	case -ECONNRESET:
+	case -EPIPE:
+		ibs_conn_fail(conn, IBS_REASON_REFUSED);
+		break;
+	case -ETIMEDOUT:
+		ibs_conn_fail(conn, IBS_REASON_CONNECT_TIMEOUT);
+		break;
+	case -EADDRINUSE:
+	case -EADDRNOTAVAIL:
+		/* rdma_cm chose a port that TCP is using. */
+		ibs_dial_back_off(conn, IBS_REASON_NO_ADDRESS);
+		break;
+	default:
+		ibs_dial_fail(conn, err, IBS_REASON_UNRESOLVED);
+		break;
+	}
 }
 
 static void ibs_dial_route(struct ibs_conn *conn)
@@ -78,9 +119,8 @@ static void ibs_dial_request(struct ibs_conn *conn)
 	ibs_conn_unlock(conn);
 	err = rdma_connect(conn->id, &param);
 	ibs_conn_lock(conn);
-	if (err)
-		ibs_dial_fail(conn, err, err == -ECONNREFUSED ? IBS_REASON_REFUSED :
-								IBS_REASON_UNRESOLVED);
+	if (err && conn->state == IBS_STATE_CONNECTING)
+		ibs_dial_request_failed(conn, err);
 }
 
 static void ibs_dial_accepted(struct ibs_conn *conn, const struct rdma_conn_param *param)
@@ -109,22 +149,16 @@ static enum ibs_reason ibs_reject_reason(struct ibs_conn *conn, const struct rdm
 static void ibs_dial_rejected(struct ibs_conn *conn, const struct rdma_cm_event *event)
 {
 	enum ibs_reason reason = ibs_reject_reason(conn, event);
-	struct ibs_dial *dial = conn->dial;
-	unsigned long delay;
 
-	if (reason != IBS_REASON_BUSY || time_is_before_jiffies(dial->gives_up)) {
+	if (reason != IBS_REASON_BUSY) {
 		ibs_conn_fail(conn, reason);
 		return;
 	}
 
-	/* The jitter keeps a crowd that was turned away together from returning together. */
-	delay = msecs_to_jiffies(dial->backoff_ms / 2 + get_random_u32() % dial->backoff_ms);
-	dial->backoff_ms = min(dial->backoff_ms * 2, IBS_LAST_BACKOFF_MS);
-	dial->backing_off = true;
 	conn->timer.peer_is_busy = true;
 	if (!conn->options.user_timeout_ms)
 		ibs_timer_start_handshake(&conn->timer);
-	queue_delayed_work(ibs_slow_wq, &dial->work, delay);
+	ibs_dial_back_off(conn, reason);
 }
 
 static void ibs_dial_event(struct ibs_conn *conn, struct rdma_cm_event *event)
@@ -191,7 +225,7 @@ static void ibs_dial_attempt(struct ibs_conn *conn)
 	err = rdma_resolve_addr(id, &from.sa, &to.sa, IBS_RESOLVE_TIMEOUT_MS);
 	if (err || !id->device) {
 		ibs_dial_fail(conn, err, err == -EADDRNOTAVAIL ? IBS_REASON_NO_ADDRESS :
-								 IBS_REASON_NO_DEVICE);
+					 id->device ? IBS_REASON_UNRESOLVED : IBS_REASON_NO_DEVICE);
 		return;
 	}
 

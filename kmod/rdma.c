@@ -5,6 +5,9 @@
  * A queue pair executes a SEND after the WRITEs before it, so stream bytes need
  * only wait until an earlier write is posted. A read's trailer waits until the
  * read completes, since the peer may take it as leave to reuse its buffer.
+ *
+ * On iWARP a write completes when it is sent. An empty read after it would prove
+ * that it landed, but siw answers one from a stale request if it is busy.
  */
 #include "rdma.h"
 
@@ -108,8 +111,7 @@ static void ibs_rdma_note_deadline(struct ibs_rdma *rdma, const struct ibs_batch
 
 static bool ibs_batch_is_posted(const struct ibs_batch *batch)
 {
-	return ibs_split_done(&batch->split) && !(batch->flags & IBS_BATCH_NOTIFY) &&
-	       !batch->needs_receipt;
+	return ibs_split_done(&batch->split) && !(batch->flags & IBS_BATCH_NOTIFY);
 }
 
 static bool ibs_batch_orders_stream(const struct ibs_batch *batch)
@@ -137,8 +139,6 @@ int ibs_rdma_accept(struct ibs_rdma *rdma, struct ibs_batch *batch)
 
 	rdma->nr_batches++;
 	kref_get(&batch->ref);
-	batch->needs_receipt = rdma->qp->is_iwarp && rdma->max_reads && batch->bytes &&
-			       !ibs_batch_is_read(batch);
 	batch->serial = rdma->next_serial++;
 	list_add_tail(&batch->entry.node, &rdma->waiting);
 	if (ibs_batch_is_posted(batch)) {
@@ -203,38 +203,6 @@ static bool ibs_rdma_post_notify(struct ibs_rdma *rdma, struct ibs_batch *batch)
 	return true;
 }
 
-/*
- * On iWARP a write completes when it is sent. The answer to an empty read
- * after it is what says that it has landed, and was not refused.
- */
-static bool ibs_rdma_post_receipt(struct ibs_rdma *rdma, struct ibs_batch *batch)
-{
-	struct ib_rdma_wr *wr;
-
-	if (!ibs_rdma_may_read(rdma))
-		return false;
-
-	wr = ibs_rdma_begin(rdma, true);
-	wr->remote_addr = batch->spans->remote;
-	wr->rkey = batch->spans->rkey;
-	wr->wr.sg_list[wr->wr.num_sge++] = (struct ib_sge) {
-		.addr = batch->spans->local,
-		.lkey = batch->spans->lkey,
-	};
-	ibs_qp_commit(rdma->qp, true);
-	batch->needs_receipt = false;
-	return true;
-}
-
-static bool ibs_rdma_post_part(struct ibs_rdma *rdma, struct ibs_batch *batch)
-{
-	if (!ibs_split_done(&batch->split))
-		return ibs_rdma_post_data(rdma, batch);
-	if (batch->flags & IBS_BATCH_NOTIFY)
-		return ibs_rdma_post_notify(rdma, batch);
-	return ibs_rdma_post_receipt(rdma, batch);
-}
-
 /* Adds one request to the queue pair's chain, if one may go. */
 static bool ibs_rdma_post_next(struct ibs_rdma *rdma)
 {
@@ -245,7 +213,8 @@ static bool ibs_rdma_post_next(struct ibs_rdma *rdma)
 	/* Before any of it is posted, so that it can still be cancelled. */
 	if ((batch->flags & IBS_BATCH_NOTIFY) && !rdma->notify_credits)
 		return false;
-	if (!ibs_rdma_post_part(rdma, batch))
+	if (ibs_split_done(&batch->split) ? !ibs_rdma_post_notify(rdma, batch) :
+					    !ibs_rdma_post_data(rdma, batch))
 		return false;
 
 	batch->started = true;

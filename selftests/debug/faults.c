@@ -3,8 +3,8 @@
  * Each call is made again and again, and the kernel fails its first allocation
  * or copy, then its second, and so on until the call has no more.
  */
-#include <dirent.h>
 #include <fnmatch.h>
+#include <glob.h>
 
 #define TEST_SECONDS	1200
 
@@ -12,8 +12,8 @@
 #include "suite.h"
 
 #define SIZE	(8 * KIB)
-/* More than one end of a handshake allocates. */
-#define WORKER_SITES	110
+/* More than one end of a handshake allocates with eight buffers. */
+#define WORKER_SITES	26
 #define FAULTS	"/sys/kernel/debug/"
 
 static int fail_nth, nth;
@@ -150,7 +150,6 @@ static long try_connecting(const char *ip)
 	long result = ARMED_SYSTEM(connect(fd, &to.sa, to.len));
 	struct pair pair = { fd, -1 };
 
-	if (result == -ENETUNREACH) fprintf(stderr, "# %d %s\n", nth, reason_of(fd));
 	if (result < 0)
 		MUST(connect(fd, &to.sa, to.len));
 	pair.server = accept_from(listener);
@@ -357,55 +356,79 @@ FAULT_TEST(netlink_settings)
 	return result;
 }
 
-/* Sets the site at which each of the kernel's workers fails, if its name matches. */
-static void arm_workers(const char *pattern, int site)
+/* The fail-nth files of the kernel's workers whose names match, ending in -1. */
+static void open_workers(const char *pattern, int *fds, size_t room)
 {
-	DIR *processes = opendir("/proc");
-	const struct dirent *entry;
+	glob_t found;
 
-	CHECK(processes);
-	while ((entry = readdir(processes))) {
-		char path[300], name[64] = {};
-		int fd;
-
-		sprintf(path, "/proc/%s/comm", entry->d_name);
-		fd = open(path, O_RDONLY);
-		if (fd < 0 || read(fd, name, sizeof(name) - 1) + close(fd) < 0 ||
-		    fnmatch(pattern, name, 0))
-			continue;
+	CHECK_EQ(glob("/proc/[0-9]*", 0, NULL, &found), 0);
+	for (size_t i = 0; i < found.gl_pathc && room > 1; i++) {
+		int fd = open(text("%s/comm", found.gl_pathv[i]), O_RDONLY);
+		char name[64] = {};
 
 		/* A worker may exit at any moment. */
-		sprintf(path, "/proc/%s/fail-nth", entry->d_name);
-		fd = open(path, O_WRONLY);
-		dprintf(fd, "%d", site);
+		if (read(fd, name, sizeof(name) - 1) > 0 && !fnmatch(pattern, name, 0)) {
+			*fds = open(text("%s/fail-nth", found.gl_pathv[i]), O_WRONLY);
+			room -= *fds >= 0;
+			fds += *fds >= 0;
+		}
 		close(fd);
 	}
-	closedir(processes);
+	*fds = -1;
+	globfree(&found);
 }
 
-/* A handshake ends in a connection that works or in a named failure, and leaves nothing. */
-static void fail_handshakes(const char *workers, uint32_t counted_as)
+static void arm_workers(const int *fds, int site)
+{
+	for (; *fds >= 0; fds++)
+		dprintf(*fds, "%d", site);
+}
+
+/*
+ * Only the module charges a worker's allocations to a cgroup. Failing any other
+ * could strike rxe's management queue pair, which does not recover.
+ */
+static void fail_only_accounted_slabs(bool on)
+{
+	shell(text("for each in /sys/kernel/slab/kmalloc-cg-*/failslab; do echo %d >$each; done", on));
+	write_file(FAULTS "failslab/cache-filter", on ? "Y" : "N");
+	write_file(FAULTS "fail_page_alloc/min-order", on ? "99" : "1");
+}
+
+static int with_few_buffers(int fd)
+{
+	set_option(fd, SOL_IBS, IBS_BUFFER_COUNT, 8);
+	return fd;
+}
+
+/* A handshake ends in a connection that works or in ENOMEM, and leaves nothing. */
+static void fail_handshakes(const char *pattern, uint32_t counted_as)
 {
 	uint64_t before = counter_for(counted_as, IBS_REASON_NO_RESOURCES);
-	int step = getenv("IBS_BRIEF") ? 5 : 1;
+	int listener = with_few_buffers(listen_at(HOST, 0)), workers[256];
 
 	allow_faults();
-	for (int site = 1; site <= WORKER_SITES; site += site < 30 ? 1 : step) {
-		int listener = listen_at(HOST, 0), fd = new_socket(AF_INET), failed;
+	fail_only_accounted_slabs(true);
+	close_pair(new_pair());
+	open_workers(pattern, workers, ARRAY_SIZE(workers));
+	for (int site = 1; site <= WORKER_SITES; site++) {
+		struct pair pair = { with_few_buffers(new_socket(AF_INET)), -1 };
+		int error;
 
-		set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, 2000);
 		arm_workers(workers, site);
-		failed = try_connect(fd, HOST, port_of(listener));
+		error = try_connect(pair.client, HOST, port_of(listener)) ? errno : 0;
 		arm_workers(workers, 0);
-		CHECK(!failed || info_of(fd).reason);
-		CHECK(failed || ibs_check(fd, PATIENCE_MS) != -ETIME);
-		set_linger(fd, 0);
-		MUST(close(fd));
-		MUST(close(listener));
+		if (error) {
+			CHECK_EQ(error, ENOMEM);
+			MUST(try_connect(pair.client, HOST, port_of(listener)));
+		}
+		pair.server = accept_from(listener);
+		check_talks(pair);
+		close_pair(pair);
 	}
-	CHECK(counter_for(counted_as, IBS_REASON_NO_RESOURCES) > before);
+	fail_only_accounted_slabs(false);
+	CHECK_RANGE(counter_for(counted_as, IBS_REASON_NO_RESOURCES) - before, WORKER_SITES / 2, 999);
 	await_no_connections();
-	check_talks(new_pair());
 }
 
 /* The queue pairs are made by workers: the connecting side's by an unbound one. */

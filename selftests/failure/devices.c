@@ -68,7 +68,8 @@ static bool writes_until_it_fails(struct rig *rig)
 	do
 		err = ibs_batch_run(rig->batch, rig->client, NULL);
 	while (!err);
-	return err == -ECONNRESET || err == -EPIPE;
+	/* 6.1's rxe blames the request when it finds no route. */
+	return err == -ECONNRESET || err == -EPIPE || err == -EIO;
 }
 
 /* A child shares the sockets and not the pinned pages, which nothing here looks at. */

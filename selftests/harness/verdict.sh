@@ -38,8 +38,10 @@ clean_log() {
 		-e 'hrtimer: interrupt took'			# a slow emulator
 		-e 'make_send_cqe: '				# rxe, when a test makes a request fail
 		-e 'do_complete: non-flush error'		# or a receive
-		-e 'rxe_reg_user_mr: returned err = -4$'	# or kills a process that registers
+		-e 'Failed allocating skb'			# or takes its link down
+		-e 'rxe_\(reg_user_mr\|mr_init_user\): .*= -4$'	# or kills a process that registers
 		-e 'siw: got TERMINATE'				# siw, when a test makes a request fail
+		-e '\(err =\|error\) -12$' -e 'no more sockets'	# when a test fails an allocation
 		-e 'ib_query_port failed (-19)'			# the core, when a test deletes a link
 		-e 'attribute type . has an invalid length'	# netlink, when a test means it to
 	)

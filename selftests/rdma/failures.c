@@ -8,19 +8,30 @@
 
 #define PAGE	4096
 
-/* On iWARP a target that refuses only disconnects. */
-#define REFUSAL	(on_iwarp() ? IBS_STATUS_RESET : IBS_STATUS_REMOTE_ACCESS)
+/* On iWARP the target only disconnects, and a write may have completed by then. */
+static void check_status(struct ibs_record record, enum ibs_status expected)
+{
+	if (!on_iwarp())
+		CHECK_EQ(record.status, expected);
+	else if (record.status != IBS_STATUS_SUCCESS || record.operation != IBS_OP_WRITE)
+		CHECK_EQ(record.status, IBS_STATUS_RESET);
+}
 
 static void check_rejected(struct rig *rig, enum ibs_operation operation)
 {
 	struct ibs_record result;
+	int err;
 
 	memset(rig->local.data, 'L', PAGE);
-	CHECK_EQ(ibs_batch_run(batch_of(rig, operation, 0, PAGE), rig->client, &result),
-		 on_iwarp() ? -ECONNRESET : -EKEYREJECTED);
-	CHECK(result.operation == operation && result.status == REFUSAL);
-	CHECK_EQ(result.bytes, 0);
+	err = ibs_batch_run(batch_of(rig, operation, 0, PAGE), rig->client, &result);
+	CHECK_EQ(result.operation, operation);
+	check_status(result, IBS_STATUS_REMOTE_ACCESS);
+	CHECK_EQ(err, on_iwarp() ? -ibs_status_errno(result.status) : -EKEYREJECTED);
+	CHECK_EQ(result.bytes, err ? 0 : PAGE);
 	CHECK(is_filled(rig->local.data, PAGE, 'L'));
+
+	if (on_iwarp())
+		await_events(rig->client, 0);
 	CHECK_EQ(info_of(rig->client).reason,
 		 on_iwarp() ? IBS_REASON_PEER_RESET : IBS_REASON_BATCH_FAILED);
 	CHECK_EQ(ibs_batch_run(rig->batch, rig->client, NULL), -EPIPE);
@@ -119,10 +130,11 @@ RDMA_TEST(a_key_works_on_one_connection_only)
 
 RDMA_TEST(the_failed_batch_is_named_and_its_trailer_never_arrives)
 {
-	const enum ibs_status expected[] = { IBS_STATUS_SUCCESS, REFUSAL, IBS_STATUS_RESET };
+	static const enum ibs_status expected[] = {
+		IBS_STATUS_SUCCESS, IBS_STATUS_REMOTE_ACCESS, IBS_STATUS_RESET,
+	};
 	struct rig rig = new_rig(PAGE);
 	struct ibs_remote good = rig.remote;
-	int queue = MUST(ibs_queue_open(0, 0));
 
 	block_batches(&rig);
 	for (size_t i = 0; i < ARRAY_SIZE(expected); i++) {
@@ -130,17 +142,9 @@ RDMA_TEST(the_failed_batch_is_named_and_its_trailer_never_arrives)
 		OK(ibs_batch_set_trailer(batch_of(&rig, IBS_OP_WRITE, 0, PAGE), &"abc"[i], 1));
 		OK(ibs_batch_submit(rig.batch, rig.client, i + 1));
 	}
-	OK(ibs_queue_use(rig.server, queue, 0));
-	next_record(queue);
-
-	/* That disconnect may also overtake the answers to what came before. */
-	for (int i = -1; i < (int)ARRAY_SIZE(expected); i++) {
-		struct ibs_record record = next_record(rig.queue);
-
-		CHECK_EQ(record.id, i + 1);
-		if (!on_iwarp() || record.status != IBS_STATUS_RESET)
-			CHECK_EQ(record.status, i < 0 ? IBS_STATUS_SUCCESS : expected[i]);
-	}
+	unblock_batches(&rig);
+	for (size_t i = 0; i < ARRAY_SIZE(expected); i++)
+		check_status(next_record(rig.queue), expected[i]);
 
 	await_events(rig.server, 0);
 	CHECK_RANGE(get_ioctl(rig.server, FIONREAD), 0, 1);

@@ -137,9 +137,8 @@ IBS_TEST(requests_are_chained_into_few_posts)
 		add_range(&rig, 2 * i * SLOT, SLOT);
 	OK(ibs_batch_run(rig.batch, rig.client, NULL));
 	info = info_of(rig.client);
-	/* iWARP adds the read that confirms them, which is one more than a post takes. */
-	CHECK_EQ(info.work_requests - info.control_messages_sent, 32 + on_iwarp());
-	CHECK_EQ(info.posts - info.control_messages_sent, 1 + on_iwarp());
+	CHECK_EQ(payload_requests(rig.client), 32);
+	CHECK_EQ(info.work_requests - info.posts, 31);
 }
 
 IBS_TEST(the_largest_batch)
