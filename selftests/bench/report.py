@@ -23,6 +23,7 @@ ROWS = {
     ("read", 1048576): "RDMA read, 1 MiB",
     ("write", 1048576): "RDMA write, 1 MiB",
 }
+HOLDING = "Connect and hold"
 MTU = 4096
 
 
@@ -65,7 +66,7 @@ def measure() -> list[Run]:
                 continue
             run = Run.parse(line)
             runs.append(run)
-            print(f"{ROWS[run.work, run.size]}: {NAMES[run.transport]} {run.settings} "
+            print(f"{ROWS.get((run.work, run.size), HOLDING)}: {NAMES[run.transport]} {run.settings} "
                   f"{run.figure:,.1f} ({run.packets:,} packets)", file=sys.stderr)
     if guest.returncode:
         sys.exit("the benchmark did not finish")
@@ -85,6 +86,9 @@ def print_table(runs: list[Run]) -> None:
         figures = " | ".join(f"{figure:8,.1f}" if figure < math.inf else " " * 8
                              for figure in (ours, *peers))
         print(f"| {title:33} | {figures} | {min(peers) / ours:5.2f} |")
+
+    few, many = (run.figure for run in runs if run.work == "hold")
+    print(f"\n{HOLDING}, AF_IBS: {few:,.1f} each up to 200 connections, {many:,.1f} up to 2,000.")
 
 
 def main() -> None:

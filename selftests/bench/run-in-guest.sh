@@ -105,6 +105,9 @@ compare stream 64 100000 buffer=16384 buffer=1048576
 compare stream 4096 5000 buffer=1048576 buffer=4194304
 compare stream 1048576 32 buffer=1048576 buffer=4194304
 compare connect 1 100 buffer=16384
+# With those that warm up, 200 and 2,000 are open at the end.
+measure ibs hold 1 160
+measure ibs hold 1 1600
 
 start_server "$IBS_TOP/build/bin/ibs" perf server
 qperf &

@@ -218,6 +218,7 @@ static const struct work {
 	{ "pingpong", ask, answer, now },
 	{ "stream", write_stream, read_stream, now },
 	{ "connect", dial, pick_up, now },
+	{ "hold", dial_and_hold, pick_up_and_hold, now },
 	{ "idle", dial_and_hold, pick_up_and_hold, memory_in_use },
 };
 
