@@ -46,7 +46,8 @@ USUAL = suites_in("stream", "ibs", "rdma")
 FAILURE = suites_in("failure")
 RACES = ["races", "exerciser"]
 ON_STOCK = USUAL + suites_in("control", "scripts", "failure") + ["queues32", "refusals32"]
-ON_SIW = suites_in("stream", "rdma", "failure")
+# Last are those that close listeners at any moment, after which siw may stop lockdep.
+ON_SIW = suites_in("rdma", "stream") + FAILURE[::-1]
 ON_HOST = suites_in("host")
 ALL = ["kunit", "two_hosts", *ON_HOST, *ON_STOCK, *suites_in("debug", "stock", "long")]
 

@@ -141,9 +141,12 @@ IBS_TEST(the_device_is_removed)
 	check_survives("rdma link delete ${IBS_DRIVER}1", ADD_DEVICE);
 }
 
+/* 6.12's rxe breaks its own management queue pair too, and must be made again. */
 IBS_TEST(the_link_is_taken_down)
 {
-	check_survives("ip link set " LINK2 " down", "ip link set " LINK2 " up");
+	check_survives("ip link set " LINK2 " down",
+		       "ip link set " LINK2 " up && { [ $IBS_DRIVER = siw ] || "
+		       "{ rdma link delete rxe1 && " ADD_DEVICE "; }; }");
 }
 
 IBS_TEST(the_link_loses_its_carrier)

@@ -92,7 +92,12 @@ static long make_pair(void)
 	ibs_domain_use(own, any_slot());
 	set_nonblocking(client);
 	try_connect(client, HOST, port_of(own));
-	server = accept(own, NULL, NULL);
+	/* This ends by itself, and may take longer than the signals allow. */
+	while (poll(&(struct pollfd) { client, POLLOUT, 0 }, 1, -1) < 0)
+		continue;
+	do
+		server = info_of(client).reason ? -1 : accept(own, NULL, NULL);
+	while (server < 0 && errno == EINTR && !info_of(client).reason);
 	close(own);
 	place(client, slot);
 	return place(server, slot + 1);

@@ -32,7 +32,7 @@ while [[ ${1:-} = --* ]]; do
 	--log) log=$2 && shift ;;
 	--pid-file) extras+=(-pidfile "$2") && shift ;;
 	--cable)
-		extras+=(-netdev "socket,id=cable,fd=$2"
+		extras+=(-netdev "dgram,id=cable,local.type=fd,local.str=$2"
 			-device "virtio-net-pci,netdev=cable,mac=$3,romfile=,rx_queue_size=1024")
 		cabled=1
 		shift 2

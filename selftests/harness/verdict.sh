@@ -31,6 +31,14 @@ intact_slabs() {
 	done
 }
 
+# siw takes a socket's callback lock with softirqs on. Lockdep says so, and then
+# stops, if a listener closes just as a connection comes.
+kernel_log() {
+	dmesg --decode | sed -zE 's/\n[^\n]*={20,}\n[^\n]*WARNING: (SOFTIRQ-safe|possible irq lock)/\x00&/g
+		s/<\/TASK>\n/&\x00/g' |
+		sed -z '/WARNING: .*lock.*siw_cm_llp_state_change/s/.*/\nsiw stopped lockdep\n/' | tr -d '\0'
+}
+
 clean_log() {
 	local harmless=(
 		-e 'speed is unknown, defaulting to 1000'	# a dummy link
@@ -46,10 +54,12 @@ clean_log() {
 		-e 'attribute type . has an invalid length'	# netlink, when a test means it to
 	)
 
-	dmesg --level emerg,alert,crit,err,warn | grep -v "${harmless[@]}"
-	dmesg | grep -E 'BUG|WARNING|Call Trace|INFO: '
+	kernel_log >/run/kernel.log
+	grep -E '^kern *:(emerg|alert|crit|err|warn)' /run/kernel.log | grep -v "${harmless[@]}"
+	grep -E 'BUG|WARNING|Call Trace|INFO: ' /run/kernel.log
 	# Lockdep goes quiet after its first report, and when its tables fill.
-	[ ! -e /proc/lockdep_stats ] || grep 'debug_locks: *0' /proc/lockdep_stats
+	[ ! -e /proc/lockdep_stats ] || grep -qx 'siw stopped lockdep' /run/kernel.log ||
+		grep 'debug_locks: *0' /proc/lockdep_stats
 	true
 }
 
