@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* A connection: one queue pair and the stream on it. conn.c gives the rules. */
+/* A connection: one queue pair and the stream on it. progress.c gives the rules. */
 #ifndef IBS_CONN_H
 #define IBS_CONN_H
 
@@ -90,29 +90,38 @@ struct ibs_conn {
 	struct rcu_head rcu;
 };
 
-/* For work that may sleep on a connection's behalf. */
-extern struct workqueue_struct *ibs_slow_wq;
+/* conn.c */
+extern struct workqueue_struct *ibs_slow_wq;	/* for work that may sleep for long */
 
+void ibs_conn_set_owner(struct ibs_conn *conn, const struct ibs_owner_ops *ops, void *owner);
+void ibs_conn_set_options(struct ibs_conn *conn, const struct ibs_options *options);
+void ibs_conn_report(struct ibs_conn *conn, enum ibs_conn_event event);
+void ibs_conn_move(struct ibs_conn *conn, enum ibs_state to);
+void ibs_conn_end(struct ibs_conn *conn);
+void ibs_conn_fail(struct ibs_conn *conn, enum ibs_reason reason);
+void ibs_conn_write_to_closed(struct ibs_conn *conn);
+
+/* progress.c */
+extern struct workqueue_struct *ibs_progress_wq;
+extern const struct ibs_qp_ops ibs_conn_qp_ops;
+
+void ibs_conn_init_progress(struct ibs_conn *conn);
+void ibs_conn_lock(struct ibs_conn *conn);
+void ibs_conn_unlock(struct ibs_conn *conn);
+void ibs_conn_poll_now(struct ibs_conn *conn);
+void ibs_conn_flush(struct ibs_conn *conn);
+void ibs_conn_established(struct ibs_conn *conn);
+void ibs_conn_disconnected(struct ibs_conn *conn);
+
+/* lifetime.c */
 struct ibs_conn *ibs_conn_create(const struct ibs_settings *settings,
 				 const struct ibs_options *options, struct ibs_domain *shared,
 				 const struct ibs_account *account, struct ibs_fault *fault);
 struct ibs_conn *ibs_conn_get_next(const struct net *net, unsigned long *index);
 void ibs_conn_put(struct ibs_conn *conn);
-void ibs_conn_set_owner(struct ibs_conn *conn, const struct ibs_owner_ops *ops, void *owner);
-void ibs_conn_set_options(struct ibs_conn *conn, const struct ibs_options *options);
-
-void ibs_conn_lock(struct ibs_conn *conn);
-void ibs_conn_unlock(struct ibs_conn *conn);
-void ibs_conn_poll_now(struct ibs_conn *conn);
-
 bool ibs_conn_attach(struct ibs_conn *conn, struct rdma_cm_id *id);
 bool ibs_conn_open_queues(struct ibs_conn *conn);
 void ibs_conn_drop_queues(struct ibs_conn *conn);
-void ibs_conn_move(struct ibs_conn *conn, enum ibs_state to);
-void ibs_conn_established(struct ibs_conn *conn);
-void ibs_conn_disconnected(struct ibs_conn *conn);
-void ibs_conn_fail(struct ibs_conn *conn, enum ibs_reason reason);
-void ibs_conn_write_to_closed(struct ibs_conn *conn);
 void ibs_conn_abort(struct ibs_conn *conn);
 void ibs_conn_close(struct ibs_conn *conn, bool reset);
 

@@ -38,7 +38,7 @@ struct ibs_dial {
 
 static void ibs_dial_fail(struct ibs_conn *conn, int err, enum ibs_reason otherwise)
 {
-	ibs_conn_fail(conn, err == -ENOMEM || err == -ENOBUFS ? IBS_REASON_NO_RESOURCES : otherwise);
+	ibs_conn_fail(conn, ibs_reason_for(err, otherwise));
 }
 
 /* Tries again later, unless it has tried for long enough. */
@@ -143,7 +143,8 @@ static enum ibs_reason ibs_reject_reason(struct ibs_conn *conn, const struct rdm
 	if (!conn->qp.is_iwarp && event->status == IB_CM_REJ_STALE_CONN)
 		return IBS_REASON_BUSY;
 	/* Not rdma_consumer_reject_data(), which does not know siw's status for a reject. */
-	return ibs_reject_decode(event->param.conn.private_data, event->param.conn.private_data_len);
+	return ibs_reject_decode(event->param.conn.private_data,
+				 event->param.conn.private_data_len);
 }
 
 static void ibs_dial_rejected(struct ibs_conn *conn, const struct rdma_cm_event *event)

@@ -45,8 +45,9 @@ bool ibs_link_is_active(struct ib_device *ib, u32 port)
 static bool ibs_link_has_gid(const struct ibs_link *link, const union ib_gid *gid,
 			     enum ib_gid_type type, struct net_device *dev)
 {
-	const struct ib_gid_attr *entry = rdma_find_gid_by_port(link->ib, gid, type, link->port, dev);
+	const struct ib_gid_attr *entry;
 
+	entry = rdma_find_gid_by_port(link->ib, gid, type, link->port, dev);
 	if (IS_ERR(entry))
 		return false;
 	rdma_put_gid_attr(entry);
@@ -132,9 +133,10 @@ static int ibs_walk_v6(const struct ibs_address_walk *walk, struct net_device *d
 		return 0;
 
 	list_for_each_entry_rcu(ifa, &in6_dev->addr_list, if_list) {
-		struct ibs_link_address address = { .addr.ip = ifa->addr, .prefix = ifa->prefix_len };
+		struct ibs_link_address address = { .prefix = ifa->prefix_len };
 		int ret;
 
+		address.addr.ip = ifa->addr;
 		address.is_ready = netif_running(dev) && !(READ_ONCE(ifa->flags) & IFA_F_TENTATIVE);
 		ret = ibs_offer_address(walk, dev, &address);
 		if (ret)
@@ -168,7 +170,8 @@ static int ibs_walk_ethernet(struct ibs_address_walk *walk)
 
 	if (!dev)
 		return 0;
-	ret = ibs_walk_netdev(walk, dev) ?: netdev_walk_all_upper_dev_rcu(dev, ibs_walk_upper, &priv);
+	ret = ibs_walk_netdev(walk, dev) ?:
+	      netdev_walk_all_upper_dev_rcu(dev, ibs_walk_upper, &priv);
 	dev_put(dev);
 	return ret;
 }
@@ -186,8 +189,8 @@ static int ibs_walk_infiniband(const struct ibs_address_walk *walk)
 	return 0;
 }
 
-int ibs_link_for_each_address(const struct ibs_link *link, ibs_address_visitor *visit,
-			      void *context)
+int ibs_link_walk_addresses(const struct ibs_link *link, ibs_address_visitor *visit,
+			    void *context)
 {
 	struct ibs_address_walk walk = { link, visit, context };
 	int ret;
@@ -206,7 +209,7 @@ static int ibs_address_is_in_zone(const struct ibs_link_address *address, void *
 
 bool ibs_link_is_in_zone(const struct ibs_link *link, const struct ibs_zone *zone)
 {
-	return ibs_link_for_each_address(link, ibs_address_is_in_zone, (void *)zone);
+	return ibs_link_walk_addresses(link, ibs_address_is_in_zone, (void *)zone);
 }
 
 static bool ibs_link_is_wanted(const struct ibs_link *link, const struct ibs_settings *settings)

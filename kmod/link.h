@@ -27,8 +27,8 @@ typedef int ibs_address_visitor(const struct ibs_link_address *address, void *co
 bool ibs_follows_carrier(const struct ib_device *ib, u32 port);
 bool ibs_link_is_active(struct ib_device *ib, u32 port);
 struct net_device *ibs_link_netdev_rcu(const struct ibs_link *link);
-int ibs_link_for_each_address(const struct ibs_link *link, ibs_address_visitor *visit,
-			      void *context);
+int ibs_link_walk_addresses(const struct ibs_link *link, ibs_address_visitor *visit,
+			    void *context);
 bool ibs_link_is_in_zone(const struct ibs_link *link, const struct ibs_zone *zone);
 bool ibs_link_suits(const struct ibs_link *link, const struct ibs_settings *settings,
 		    struct ibs_fault *fault);

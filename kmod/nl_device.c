@@ -6,9 +6,10 @@
 #include "nl_device.h"
 #include "pin.h"
 
-static_assert((int)IBS_PORT_STATE_ACTIVE == IB_PORT_ACTIVE &&
-	      (int)IBS_LINK_LAYER_ETHERNET == IB_LINK_LAYER_ETHERNET &&
-	      (int)IBS_GID_TYPE_ROCE_V2 == IB_GID_TYPE_ROCE_UDP_ENCAP);
+/* These go out as the core numbers them. */
+static_assert(!(IBS_PORT_STATE_ACTIVE - IB_PORT_ACTIVE));
+static_assert(!(IBS_LINK_LAYER_ETHERNET - IB_LINK_LAYER_ETHERNET));
+static_assert(!(IBS_GID_TYPE_ROCE_V2 - IB_GID_TYPE_ROCE_UDP_ENCAP));
 
 const struct nla_policy ibs_nl_port_policy[IBS_A_PORT_DEVICE + 1] = {
 	[IBS_A_PORT_DEVICE] = { .type = NLA_NUL_STRING, .len = IBS_DEVICE_NAME_MAX - 1 },
@@ -101,8 +102,9 @@ static int ibs_nl_put_gid(struct sk_buff *skb, const struct net *net, const stru
 	return ibs_nl_end_nest(skb, nest, !nest || nla_put_u32(skb, IBS_A_GID_INDEX, gid->index) ||
 			       nla_put(skb, IBS_A_GID_VALUE, sizeof(gid->gid), &gid->gid) ||
 			       nla_put_u32(skb, IBS_A_GID_TYPE, gid->gid_type) ||
-			       (!IS_ERR(dev) && (nla_put_u32(skb, IBS_A_GID_IFINDEX, dev->ifindex) ||
-						 nla_put_string(skb, IBS_A_GID_IFNAME, dev->name))));
+			       (!IS_ERR(dev) &&
+				(nla_put_u32(skb, IBS_A_GID_IFINDEX, dev->ifindex) ||
+				 nla_put_string(skb, IBS_A_GID_IFNAME, dev->name))));
 }
 
 static int ibs_nl_put_gids(struct sk_buff *skb, const struct ibs_link *link, int count)
@@ -164,7 +166,7 @@ static bool ibs_link_is_usable(const struct ibs_link *link, const struct ib_port
 {
 	return attr->state == IB_PORT_ACTIVE && ibs_link_is_active(link->ib, link->port) &&
 	       ibs_filter_allows(link->ib) && ibs_link_transport(link) != IBS_TRANSPORT_OTHER &&
-	       ibs_link_for_each_address(link, ibs_address_serves, NULL);
+	       ibs_link_walk_addresses(link, ibs_address_serves, NULL);
 }
 
 static int ibs_nl_put_port_attr(struct sk_buff *skb, const struct ibs_link *link,
@@ -207,7 +209,7 @@ int ibs_nl_fill_port(struct sk_buff *skb, const void *object)
 
 	rcu_read_lock();
 	err = err ?: ibs_nl_put_netdev(skb, link) ?:
-	      ibs_link_for_each_address(link, ibs_nl_put_address, skb) ?:
+	      ibs_link_walk_addresses(link, ibs_nl_put_address, skb) ?:
 	      ibs_nl_put_gids(skb, link, attr.gid_tbl_len) ?: ibs_nl_put_zones(skb, link);
 	rcu_read_unlock();
 	return err;

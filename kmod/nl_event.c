@@ -77,7 +77,9 @@ static bool ibs_told_update(struct ibs_audience *audience, const struct ibs_link
 	ibs_told_forget(told);
 	told = kmalloc(struct_size(told, attributes, len), GFP_KERNEL | __GFP_NOWARN);
 	if (told) {
-		*told = (struct ibs_told) { .device = link->ib->index, .port = link->port, .len = len };
+		told->device = link->ib->index;
+		told->port = link->port;
+		told->len = len;
 		memcpy(told->attributes, attributes, len);
 		list_add(&told->node, &audience->told);
 	}
@@ -151,14 +153,16 @@ static void ibs_tell_removing(struct ibs_audience *audience, struct ibs_link *li
 {
 	rdma_for_each_port(link->ib, link->port) {
 		ibs_told_forget(ibs_told_find(audience, link));
-		ibs_tell(audience, ibs_nl_build(IBS_CMD_PORT_DEL_NTF, ibs_nl_fill_port_names, link));
+		ibs_tell(audience,
+			 ibs_nl_build(IBS_CMD_PORT_DEL_NTF, ibs_nl_fill_port_names, link));
 	}
 	link->port = 0;
 	ibs_told_forget(ibs_told_find(audience, link));
 	ibs_tell(audience, ibs_nl_build(IBS_CMD_DEVICE_DEL_NTF, ibs_nl_fill_device, link));
 }
 
-static void ibs_tell_all(struct ib_device *ib, void (*tell)(struct ibs_audience *, struct ibs_link *))
+static void ibs_tell_all(struct ib_device *ib,
+			 void (*tell)(struct ibs_audience *, struct ibs_link *))
 {
 	struct ibs_audience *audience;
 

@@ -9,7 +9,7 @@
 	nlmsg_for_each_attr(attr, (info)->nlhdr, GENL_HDRLEN, rest)
 
 const struct nla_policy ibs_nl_filter_policy[IBS_A_FILTER_MAX + 1] = {
-	[IBS_A_FILTER_DEVICE]		= { .type = NLA_NUL_STRING, .len = IBS_DEVICE_NAME_MAX - 1 },
+	[IBS_A_FILTER_DEVICE] = { .type = NLA_NUL_STRING, .len = IBS_DEVICE_NAME_MAX - 1 },
 };
 
 static const struct nla_policy ibs_nl_subnet_policy[IBS_A_SUBNET_MAX + 1] = {
@@ -167,20 +167,23 @@ static int ibs_nl_read_subnet(struct ibs_subnet *subnet, const struct nlattr *ne
 	else
 		ip = NULL;
 	if (!ip || !attrs[IBS_A_SUBNET_PREFIX]) {
-		NL_SET_ERR_MSG_ATTR(extack, nest, "a subnet needs a prefix, and 4 or 16 bytes of address");
+		NL_SET_ERR_MSG_ATTR(extack, nest,
+				    "a subnet needs a prefix, and 4 or 16 bytes of address");
 		return -EINVAL;
 	}
 
 	subnet->prefix = nla_get_u32(attrs[IBS_A_SUBNET_PREFIX]);
 	if (ibs_subnet_is_valid(subnet))
 		return 0;
-	NL_SET_ERR_MSG_ATTR(extack, nest, "a subnet's prefix is too long, or bits are set after it");
+	NL_SET_ERR_MSG_ATTR(extack, nest,
+			    "a subnet's prefix is too long, or bits are set after it");
 	return -EINVAL;
 }
 
 static int ibs_nl_zones_full(struct genl_info *info)
 {
-	GENL_SET_ERR_MSG(info, "zones take at most " __stringify(IBS_MAX_SUBNETS) " subnets in all");
+	GENL_SET_ERR_MSG(info,
+			 "zones take at most " __stringify(IBS_MAX_SUBNETS) " subnets in all");
 	return -ENOSPC;
 }
 

@@ -99,6 +99,7 @@ static void ibs_nl_describe_sock(struct ibs_sock *isk, struct ibs_nl_socket *soc
 	struct ibs_fault refusal;
 
 	spin_lock_bh(&sk->sk_lock.slock);
+	/* A bind in progress may tear this, to no harm. */
 	socket->local = data_race(isk->local);
 	if (!sock_owned_by_user_nocheck(sk)) {
 		socket->peer = isk->last_peer;

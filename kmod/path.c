@@ -21,7 +21,7 @@ static int ibs_search_port(const struct ibs_link *link, void *context)
 	struct ibs_search *search = context;
 
 	return link->port && ibs_link_suits(link, search->settings, NULL) &&
-	       ibs_link_for_each_address(link, search->try, search);
+	       ibs_link_walk_addresses(link, search->try, search);
 }
 
 static bool ibs_search_ports(struct ibs_search *search, ibs_address_visitor *try)
@@ -68,7 +68,8 @@ static int ibs_path_fail(struct ibs_fault *fault, const struct ibs_settings *set
 	if (!settings->device[0] && !settings->zone[0])
 		ibs_fault_set(fault, IBS_REASON_NO_DEVICE);
 	else
-		ibs_fault_explain(fault, IBS_REASON_NO_MATCH, "no usable port%s%s%s%s reaches the peer",
+		ibs_fault_explain(fault, IBS_REASON_NO_MATCH,
+				  "no usable port%s%s%s%s reaches the peer",
 				  settings->device[0] ? " of " : "", settings->device,
 				  settings->zone[0] ? " in zone " : "", settings->zone);
 	return -ibs_reason_errno(fault->reason);
@@ -86,8 +87,7 @@ int ibs_path_choose(struct ibs_path *path, const struct sock *sk,
 	int err = ibs_route_source(sk, &path->local, &path->peer);
 
 	if (err) {
-		ibs_fault_set(fault, err == -ENOMEM || err == -ENOBUFS ? IBS_REASON_NO_RESOURCES :
-								      IBS_REASON_NO_ROUTE);
+		ibs_fault_set(fault, ibs_reason_for(err, IBS_REASON_NO_ROUTE));
 		return err;
 	}
 

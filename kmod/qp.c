@@ -143,7 +143,8 @@ int ibs_qp_create(struct ibs_qp *qp, struct rdma_cm_id *id, struct ibs_device *d
 		.chain_max = min_t(u32, ibs_setting(settings, IBS_POST_BATCH), depth),
 	};
 	/* siw may still read an unsignalled send after a later one has completed. */
-	ibs_sendq_init(&qp->sendq, depth, qp->is_iwarp ? 1 : ibs_setting(settings, IBS_SIGNAL_BATCH));
+	ibs_sendq_init(&qp->sendq, depth,
+		       qp->is_iwarp ? 1 : ibs_setting(settings, IBS_SIGNAL_BATCH));
 
 	return ibs_qp_alloc_rings(qp) ?: ibs_qp_create_cq(qp, device, recv_depth) ?:
 	       ibs_qp_create_queues(qp, id, device, recv_depth);

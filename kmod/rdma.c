@@ -49,7 +49,7 @@ void ibs_rdma_start(struct ibs_rdma *rdma, u32 max_message, u32 read_depth)
 	rdma->read_limits.segments = clamp_t(u32, qp->device->attrs.max_sge_rd, 1,
 					     qp->max_segments);
 	rdma->read_limits.bytes = rdma->write_limits.bytes;
-	/* On siw, one read too many holds up the answers to the peer's, which may be waiting too. */
+	/* On siw, a read too many holds up our answers to the peer's, which may do the same. */
 	rdma->max_reads = qp->is_iwarp ? read_depth : U32_MAX;
 }
 
@@ -179,7 +179,8 @@ static bool ibs_rdma_post_data(struct ibs_rdma *rdma, struct ibs_batch *batch)
 	bool is_read = ibs_batch_is_read(batch);
 	bool signal;
 
-	if (rdma->posted - rdma->done >= IBS_RDMA_IN_FLIGHT || (is_read && !ibs_rdma_may_read(rdma)))
+	if (rdma->posted - rdma->done >= IBS_RDMA_IN_FLIGHT ||
+	    (is_read && !ibs_rdma_may_read(rdma)))
 		return false;
 
 	rdma->posted += ibs_split_next(&batch->split,

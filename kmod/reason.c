@@ -46,6 +46,12 @@ static const struct {
 
 static_assert(ARRAY_SIZE(ibs_reasons) == IBS_NR_REASONS);
 
+/* For the error of a call that may have lacked memory. */
+enum ibs_reason ibs_reason_for(int err, enum ibs_reason otherwise)
+{
+	return err == -ENOMEM || err == -ENOBUFS ? IBS_REASON_NO_RESOURCES : otherwise;
+}
+
 /* Positive, as sk_err wants it. */
 int ibs_reason_errno(enum ibs_reason reason)
 {

@@ -13,6 +13,7 @@ struct ibs_fault {
 	char text[IBS_REASON_MAX];
 };
 
+enum ibs_reason ibs_reason_for(int err, enum ibs_reason otherwise);
 int ibs_reason_errno(enum ibs_reason reason);
 void ibs_fault_set(struct ibs_fault *fault, enum ibs_reason reason);
 __printf(3, 4)

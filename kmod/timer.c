@@ -208,7 +208,8 @@ enum ibs_reason ibs_timer_expire(struct ibs_timer *timer, enum ibs_state state)
 	    !ibs_await_ack(timer))
 		return IBS_REASON_USER_TIMEOUT;
 
-	if (timer->awaits_greeting && time_is_before_eq_jiffies(timer->heard_at + IBS_GREETING_TIME)) {
+	if (timer->awaits_greeting &&
+	    time_is_before_eq_jiffies(timer->heard_at + IBS_GREETING_TIME)) {
 		timer->awaits_greeting = false;
 		tx->wanted |= IBS_TX_PING;
 	}

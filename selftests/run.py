@@ -147,7 +147,8 @@ def main() -> int:
 
     suites, _, test = args.test.partition(".")
     if suites:
-        jobs = plan.named_plan(suites.split(","), args.kernel or plan.KERNELS, args.driver or "rxe")
+        jobs = plan.named_plan(suites.split(","), args.kernel or list(plan.KERNELS),
+                               args.driver or "rxe")
     else:
         jobs = [job for job in (plan.long_plan() if args.long else plan.short_plan())
                 if (not args.kernel or job.kernel in args.kernel)

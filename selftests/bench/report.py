@@ -66,7 +66,8 @@ def measure() -> list[Run]:
                 continue
             run = Run.parse(line)
             runs.append(run)
-            print(f"{ROWS.get((run.work, run.size), HOLDING)}: {NAMES[run.transport]} {run.settings} "
+            title = ROWS.get((run.work, run.size), HOLDING)
+            print(f"{title}: {NAMES[run.transport]} {run.settings} "
                   f"{run.figure:,.1f} ({run.packets:,} packets)", file=sys.stderr)
     if guest.returncode:
         sys.exit("the benchmark did not finish")

@@ -33,9 +33,9 @@ static const struct ibs_event *event_of(uint32_t type, const char *name)
 #define EXPECT_PORT(condition) \
 	do { \
 		struct port port; \
-		do \
+		do { \
 			port = port_from(event_of(IBS_CMD_PORT_CHANGE_NTF, device(1))->port); \
-		while (!(condition)); \
+		} while (!(condition)); \
 		port = port_of_device(device(1)); \
 		CHECK(condition); \
 	} while (0)
@@ -120,7 +120,8 @@ IBS_TEST(what_touches_no_port_is_not_announced)
 	const struct ibs_event *event;
 
 	start_monitor();
-	shell("ip link add other up type dummy; ip address add " HOST2 " dev other; ip link del other");
+	shell("ip link add other up type dummy; ip address add " HOST2 " dev other; "
+	      "ip link del other");
 	check_talks(new_pair());
 	CHECK_EQ(ibs_monitor_next(monitor, &event, 5 * QUIET_MS), -ETIMEDOUT);
 	CHECK_EQ(events_within(ibs_monitor_fd(monitor), POLLIN, 0), 0);

@@ -105,7 +105,7 @@ IBS_TEST(names_are_checked_and_read_back)
 
 IBS_TEST(the_filter_stops_what_is_new)
 {
-	const char *names[] = { "absent", device(1) }, *first = device(0);
+	const char *first = device(0), *names[] = { "absent", device(1) };
 	struct pair old = new_pair();
 
 	add_second_link();

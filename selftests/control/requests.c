@@ -73,7 +73,8 @@ IBS_TEST(policies_are_strict)
 	}
 	check_refused(begin(IBS_CMD_MAX + 1, 0), EOPNOTSUPP, "");
 	check_refused(begin(IBS_CMD_PORT_ADD_NTF, NLM_F_DUMP), EOPNOTSUPP, "");
-	check_refused(with(begin(IBS_CMD_LIMITS_SET, 0), 99, zeros, 8), EINVAL, "Unknown attribute");
+	check_refused(with(begin(IBS_CMD_LIMITS_SET, 0), 99, zeros, 8), EINVAL,
+		      "Unknown attribute");
 	check_refused(with(begin(IBS_CMD_LIMITS_SET, 0), IBS_A_LIMITS_DOMAINS, zeros, 12), EINVAL,
 		      "length");
 	check_refused(with(begin(IBS_CMD_FILTER_SET, 0), IBS_A_FILTER_DEVICE, "ab", 2), EINVAL,

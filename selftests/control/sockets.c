@@ -233,7 +233,8 @@ IBS_TEST(a_failure_is_in_the_socket_the_counters_and_the_trace)
 
 	write_file(TRACING "/events/ibs/enable", "0");
 	shell("cat " TRACING "/trace >/run/trace && : >" TRACING "/trace");
-	check_traced(text("ibs_failure: id=0 local=" HOST ":%d peer=.* refused=1 reason=REFUSED", port));
+	check_traced(text("ibs_failure: id=0 local=" HOST ":%d peer=.* refused=1 reason=REFUSED",
+			  port));
 	check_traced(text("ibs_failure: id=%u .* refused=0 reason=PEER_RESET .the peer reset", id));
 	check_traced(text("ibs_state: id=%u from=CONNECTING to=ESTABLISHED", id));
 	check_traced(text("ibs_post: id=%u requests=[1-9]", id));

@@ -256,7 +256,8 @@ FAULT_TEST(register_export_and_deregister)
 
 	memset(memory, 0, sizeof(memory));
 	result = ARMED_SYSTEM(ioctl(rig.server, IBS_IOC_REGISTER, &region) ?:
-			      (export.region = region.region, ioctl(rig.server, IBS_IOC_EXPORT, &export)) ?:
+			      (export.region = region.region,
+			       ioctl(rig.server, IBS_IOC_EXPORT, &export)) ?:
 			      ioctl(rig.server, IBS_IOC_DEREGISTER, &export.region));
 	if (result < 0 && export.region)
 		MUST(ioctl(rig.server, IBS_IOC_DEREGISTER, &export.region));
@@ -323,7 +324,8 @@ FAULT_TEST(shutdown_and_close)
 	struct pair pair = new_pair();
 
 	send_pattern(pair.server, SIZE, 0);
-	ARMED(recv(pair.client, NULL, SIZE, MSG_TRUNC | MSG_WAITALL) + shutdown(pair.client, SHUT_WR) +
+	ARMED(recv(pair.client, NULL, SIZE, MSG_TRUNC | MSG_WAITALL) +
+	      shutdown(pair.client, SHUT_WR) +
 	      close(pair.client));
 	await_events(pair.server, POLLRDHUP);
 	return close(pair.server);
@@ -390,7 +392,8 @@ static void arm_workers(const int *fds, int site)
  */
 static void fail_only_accounted_slabs(bool on)
 {
-	shell(text("for each in /sys/kernel/slab/kmalloc-cg-*/failslab; do echo %d >$each; done", on));
+	shell(text("for each in /sys/kernel/slab/kmalloc-cg-*/failslab; do echo %d >$each; done",
+		   on));
 	write_file(FAULTS "failslab/cache-filter", on ? "Y" : "N");
 	write_file(FAULTS "fail_page_alloc/min-order", on ? "99" : "1");
 }
@@ -427,7 +430,8 @@ static void fail_handshakes(const char *pattern, uint32_t counted_as)
 		close_pair(pair);
 	}
 	fail_only_accounted_slabs(false);
-	CHECK_RANGE(counter_for(counted_as, IBS_REASON_NO_RESOURCES) - before, WORKER_SITES / 2, 999);
+	CHECK_RANGE(counter_for(counted_as, IBS_REASON_NO_RESOURCES) - before,
+		    WORKER_SITES / 2, 999);
 	await_no_connections();
 }
 

@@ -80,7 +80,8 @@ static struct address any_address(void)
 
 static long make_socket(void)
 {
-	return place(socket(AF_IBS, SOCK_STREAM | PICK(0, SOCK_NONBLOCK), PICK(0, AF_INET, AF_INET6, 99)),
+	return place(socket(AF_IBS, SOCK_STREAM | PICK(0, SOCK_NONBLOCK),
+			    PICK(0, AF_INET, AF_INET6, 99)),
 		     any_slot());
 }
 
@@ -126,7 +127,8 @@ static long send_some(void)
 static long receive_some(void)
 {
 	return recv(any_slot(), any_memory(), below(1 << below(16)),
-		    PICK(0, MSG_WAITALL, MSG_PEEK, MSG_TRUNC) | PICK(0, MSG_DONTWAIT, MSG_DONTWAIT));
+		    PICK(0, MSG_WAITALL, MSG_PEEK, MSG_TRUNC) |
+		    PICK(0, MSG_DONTWAIT, MSG_DONTWAIT));
 }
 
 static long shut_or_poll(void)
@@ -232,7 +234,10 @@ static long make_or_attach(void)
 
 static long other_ioctl(void)
 {
-	struct ibs_reap_args reap = { (uintptr_t)any_memory(), any_number(), 48, below(20), below(3) };
+	struct ibs_reap_args reap = {
+		(uintptr_t)any_memory(), any_number(), sizeof(struct ibs_record),
+		below(20), below(3),
+	};
 	struct ibs_flush_args wait = { below(20), below(3) };
 	int fd = any_slot();
 	uint64_t region = regions[fd - FIRST_SLOT];
@@ -243,7 +248,8 @@ static long other_ioctl(void)
 	case 1:
 		return call_mutated(fd, IBS_IOC_DEREGISTER, &region);
 	case 2:
-		return ioctl(fd, _IOC(below(4), IBS_IOC_TYPE, 0x0a + below(0x16), below(99)), arena);
+		return ioctl(fd, _IOC(below(4), IBS_IOC_TYPE, 0x0a + below(0x16), below(99)),
+			     arena);
 	case 3 ... 4:
 		return ioctl(fd, PICK(SIOCINQ, SIOCOUTQ, SIOCOUTQNSD, SIOCATMARK), any_memory());
 	case 5 ... 8:

@@ -65,7 +65,8 @@ IBS_TEST(a_check_needs_a_connection)
 	struct pair pair = new_pair();
 
 	CHECK_EQ(ibs_check(new_socket(AF_INET), 0), -ENOTCONN);
-	CHECK_FAILS(ioctl(pair.client, IBS_IOC_CHECK, &(struct ibs_check_args) { .flags = 2 }), EINVAL);
+	CHECK_FAILS(ioctl(pair.client, IBS_IOC_CHECK, &(struct ibs_check_args) { .flags = 2 }),
+		    EINVAL);
 	MUST(shutdown(pair.client, SHUT_WR));
 	OK(ibs_check(pair.client, IBS_FOREVER));
 	MUST(close(pair.server));

@@ -52,7 +52,8 @@ static bool shake_hands(struct input *input, struct ibs_credit *credit)
 	assert(hello.version == IBS_WIRE_VERSION && ibs_credit_accept(credit, &hello.grant));
 	ibs_hello_encode(&wire, &hello);
 	assert(!ibs_hello_decode(&again, &wire, sizeof(wire)));
-	assert(again.grant.credits == hello.grant.credits && again.grant.window == hello.grant.window);
+	assert(again.grant.credits == hello.grant.credits &&
+	       again.grant.window == hello.grant.window);
 	assert(again.features == hello.features && again.source_port == hello.source_port);
 	return true;
 }

@@ -77,7 +77,8 @@ static struct request make_request(char **argv)
 		.psn_and_retries = htonl(20 << 3 | 6),
 		.pkey = htons(DEFAULT_PKEY),
 		.mtu = IBV_MTU_1024 << 4,
-		.primary = { htons(0xffff), htons(0xffff), widen(argv[1], true), widen(argv[2], true),
+		.primary = { htons(0xffff), htons(0xffff),
+			     widen(argv[1], true), widen(argv[2], true),
 			     .hop_limit = 64, .ack_timeout = 17 << 3 },
 		.ip_version = strchr(argv[4], ':') ? 0x60 : 0x40,
 		.port = htons(40000),
@@ -94,7 +95,7 @@ int main(int argc, char **argv)
 {
 	struct request request = make_request(CHECK_EQ(argc, 7) ? argv : NULL);
 	struct ib_user_mad *mad = calloc(1, sizeof(*mad) + sizeof(request));
-	int port = MUST(umad_open_port(NULL, 1));
+	int port = MUST(umad_open_port(device(0), 1));
 	int agent = MUST(umad_register(port, UMAD_CLASS_CM, 2, 0, NULL));
 
 	memcpy(umad_get_mad(mad), &request, sizeof(request));

@@ -49,6 +49,7 @@ class Host:
              "--cable", str(cable.fileno()), f"02:00:00:00:00:{number:02}",
              kernel, HERE / "agent.sh", DRIVER, self.address],
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, pass_fds=[cable.fileno()],
+            stderr=(LOGS / f"{name}.errors").open("w"),
             text=True, errors="replace", bufsize=1)
 
     def start(self, command):

@@ -34,7 +34,8 @@ struct port port_from(const struct ibs_port_entry *entry)
 	snprintf(port.ifname, sizeof(port.ifname), "%s", entry->ifname);
 	for (const struct ibs_address_entry *each = entry->addresses; each; each = each->next)
 		add_word(port.addresses, sizeof(port.addresses),
-			 text("%s/%u@%s", inet_ntop(each->ip.family, each->ip.bytes, ip, sizeof(ip)),
+			 text("%s/%u@%s",
+			      inet_ntop(each->ip.family, each->ip.bytes, ip, sizeof(ip)),
 			      each->prefix, each->ifname));
 	for (size_t i = 0; i < entry->nr_zones; i++)
 		add_word(port.zones, sizeof(port.zones), entry->zones[i]);

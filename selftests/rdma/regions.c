@@ -73,7 +73,8 @@ IBS_TEST(a_gibibyte_whole_and_split)
 	OK(ibs_buffer_release(&parts[0]));
 	/* One page more than rxe can take. */
 	if (!on_iwarp())
-		CHECK_EQ(ibs_buffer_register(&parts[0], rig.server, memory + 1, GIB, PEER_ACCESS, 0),
+		CHECK_EQ(ibs_buffer_register(&parts[0], rig.server, memory + 1, GIB,
+					     PEER_ACCESS, 0),
 			 -EFBIG);
 
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)

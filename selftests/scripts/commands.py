@@ -155,8 +155,8 @@ def sockets_shows_owners_queues_and_errors():
             assert [(each["pid"], each["fd"]) for each in near["processes"]] == \
                 [(os.getpid(), client.fileno())]
     assert far["recv_queued"] == 4 and far["device"] == DEVICE and far["buffer_memory"] > 0
-    assert re.search(rf"^ESTABLISHED +4 +0 {HOST}:{port} +{HOST}:\d+ +{DEVICE}/1 +\d+/\d+ +\d+ root ",
-                     text, re.M), text
+    row = rf"^ESTABLISHED +4 +0 {HOST}:{port} +{HOST}:\d+ +{DEVICE}/1 +\d+/\d+ +\d+ root "
+    assert re.search(row, text, re.M), text
     assert "error REFUSED: nobody listens" in text and "bytes_received 5" in text
     assert ibs_json("sockets", "--port", "9") == []
 

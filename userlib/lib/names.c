@@ -30,7 +30,8 @@ int ibs_status_errno(uint32_t status)
 	return find_status(status)->error;
 }
 
-#define NAME(name, value)	[value] = #name,
+#define NAME(name, value) \
+	[value] = #name,
 
 const char *ibs_state_name(uint32_t state)
 {
@@ -67,7 +68,7 @@ static const char *const meanings[] = {
 	[EBADFD]	= "The descriptor is not a domain or queue",
 	[EBUSY]		= "A batch still uses the region",
 	[EDESTADDRREQ]	= "The socket has no completion queue",
-	[EDQUOT]	= "Pinning that would pass the limit on locked memory (ulimit -l, or ibs set)",
+	[EDQUOT]	= "That would pass a limit on locked memory (ulimit -l, or ibs set)",
 	[EFBIG]		= "The region is larger than the device allows",
 	[EKEYREJECTED]	= "The peer refused the remote buffer",
 	[EMSGSIZE]	= "The request is longer than its remote buffer",

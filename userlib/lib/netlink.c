@@ -67,7 +67,8 @@ static int exchange(struct ibs_nl *nl, struct nlmsghdr *request, ibs_nl_reader *
 
 		if (len < 0 && len != -EINTR)
 			return len;
-		for (const struct nlmsghdr *message = nl->buffer; len > 0 && mnl_nlmsg_ok(message, len);
+		for (const struct nlmsghdr *message = nl->buffer;
+		     len > 0 && mnl_nlmsg_ok(message, len);
 		     message = mnl_nlmsg_next(message, &len)) {
 			if (message->nlmsg_type == NLMSG_ERROR || message->nlmsg_type == NLMSG_DONE)
 				return read_verdict(message, why);

@@ -138,7 +138,8 @@ static int read_device(const struct nlmsghdr *message, const struct ibs_nl_visit
 static int read_port(const struct nlmsghdr *message, const struct ibs_nl_visitor *visitor)
 {
 	struct ibs_nl_port port;
-	int ret = ibs_nl_decode_port(&port, message) ?: visitor->port(&port.entry, visitor->context);
+	int ret = ibs_nl_decode_port(&port, message) ?:
+		  visitor->port(&port.entry, visitor->context);
 
 	ibs_nl_free_port(&port);
 	return ret;

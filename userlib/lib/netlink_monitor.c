@@ -55,7 +55,9 @@ int ibs_monitor_fd(const struct ibs_monitor *monitor)
 
 static bool is_our_family(const struct nlmsghdr *message)
 {
-	static const struct ibs_nl_field fields[] = { [CTRL_ATTR_FAMILY_NAME] = { FIELD_STRING, 0 } };
+	static const struct ibs_nl_field fields[] = {
+		[CTRL_ATTR_FAMILY_NAME] = { FIELD_STRING, 0 },
+	};
 	const char *name;
 
 	return !decode_message(&name, fields, message) && !strcmp(name, IBS_FAMILY_NAME);

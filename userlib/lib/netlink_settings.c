@@ -117,7 +117,8 @@ static int put_subnet(struct nlmsghdr *request, const struct ibs_subnet *subnet)
 
 	if (subnet->ip.family != AF_INET && subnet->ip.family != AF_INET6)
 		return -EINVAL;
-	if (!nest || !mnl_attr_put_u32_check(request, REQUEST_SIZE, IBS_A_SUBNET_PREFIX, subnet->prefix) ||
+	if (!nest ||
+	    !mnl_attr_put_u32_check(request, REQUEST_SIZE, IBS_A_SUBNET_PREFIX, subnet->prefix) ||
 	    !mnl_attr_put_check(request, REQUEST_SIZE, IBS_A_SUBNET_IP,
 				subnet->ip.family == AF_INET ? 4 : 16, subnet->ip.bytes))
 		return -E2BIG;
@@ -139,7 +140,8 @@ int ibs_set_zone(const char *name, const struct ibs_subnet *subnets, size_t coun
 		 char why[IBS_REASON_MAX])
 {
 	struct nlmsghdr *request = begin(IBS_CMD_ZONE_SET, why);
-	int err = request ? put_name(request, IBS_A_ZONE_NAME, name, IBS_ZONE_NAME_MAX, why) : -ENOMEM;
+	int err = request ? put_name(request, IBS_A_ZONE_NAME, name, IBS_ZONE_NAME_MAX, why) :
+			    -ENOMEM;
 
 	for (size_t i = 0; !err && i < count; i++)
 		err = put_subnet(request, &subnets[i]);

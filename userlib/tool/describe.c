@@ -15,7 +15,9 @@ const char *driver_name(uint32_t driver)
 
 const char *port_state_name(uint32_t state)
 {
-	static const char *const names[] = { "NOP", "DOWN", "INIT", "ARMED", "ACTIVE", "ACTIVE_DEFER" };
+	static const char *const names[] = {
+		"NOP", "DOWN", "INIT", "ARMED", "ACTIVE", "ACTIVE_DEFER",
+	};
 
 	return NAME_IN(names, state);
 }
@@ -61,7 +63,8 @@ static void describe_addresses(const struct ibs_address_entry *address, const ch
 	open_list("addresses");
 	for (; address; address = address->next) {
 		open_object(NULL);
-		put_text("%s address %s/%u", line_break ?: "", ip_text(&address->ip), address->prefix);
+		put_text("%s address %s/%u", line_break ?: "", ip_text(&address->ip),
+			 address->prefix);
 		if (json) {
 			put_string("address", ip_text(&address->ip));
 			put_number("prefix", address->prefix);

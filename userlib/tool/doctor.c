@@ -108,7 +108,8 @@ static void report_down(const struct ibs_port_entry *port, const char *name)
 	if (port->transport == IBS_TRANSPORT_INFINIBAND && port->state == IBS_PORT_STATE_INIT)
 		advice = "Start a subnet manager, such as opensm, on the fabric.";
 	else if (*port->ifname)
-		advice = text_of("Run 'ip link set %s up', and check its cable.", plain(port->ifname));
+		advice = text_of("Run 'ip link set %s up', and check its cable.",
+				 plain(port->ifname));
 	report_problem("port_down", text_of("Port %s is down: its state is %s.", name,
 					    port_state_name(port->state)), advice);
 }
@@ -118,11 +119,13 @@ static void report_no_address(const struct ibs_port_entry *port, const char *nam
 	const char *advice = "Its interface is not in this network namespace; bring one in.";
 
 	if (*port->ifname)
-		advice = text_of("Give it one: ip address add ADDRESS/PREFIX dev %s", plain(port->ifname));
+		advice = text_of("Give it one: ip address add ADDRESS/PREFIX dev %s",
+				 plain(port->ifname));
 	else if (port->transport == IBS_TRANSPORT_INFINIBAND)
 		advice = "Load ib_ipoib, and give the port's new interface an address.";
 	report_problem("no_address",
-		       text_of("Port %s has no IP address on an interface that is up.", name), advice);
+		       text_of("Port %s has no IP address on an interface that is up.", name),
+		       advice);
 }
 
 static int examine_port(const struct ibs_port_entry *port, void *unused)
@@ -132,7 +135,8 @@ static int examine_port(const struct ibs_port_entry *port, void *unused)
 	if (port->usable)
 		report_sound(text_of("port %s is usable", name));
 	else if (port->transport == IBS_TRANSPORT_OTHER)
-		report_problem("transport", text_of("Port %s is not InfiniBand, RoCE or iWARP.", name),
+		report_problem("transport",
+			       text_of("Port %s is not InfiniBand, RoCE or iWARP.", name),
 			       "Use another device, and leave this one out with 'ibs set filter'.");
 	else if (port->state != IBS_PORT_STATE_ACTIVE)
 		report_down(port, name);
@@ -192,7 +196,8 @@ static void examine_memlock(uint64_t needed)
 
 	if (!may_lock_anything() && !getrlimit(RLIMIT_MEMLOCK, &limit) && limit.rlim_cur < needed)
 		report_problem("memlock",
-			       text_of("This user may lock only %" PRIu64 " KiB, which limits one-sided RDMA.",
+			       text_of("This user may lock only %" PRIu64
+				       " KiB, which limits one-sided RDMA.",
 				       (uint64_t)limit.rlim_cur / 1024),
 			       "Raise memlock in /etc/security/limits.conf, or LimitMEMLOCK= in the systemd unit.");
 	else if (allowed < needed)

@@ -24,18 +24,21 @@ static const struct diagnosis {
 	[IBS_REASON_CONNECT_TIMEOUT] = { UNREACHABLE,
 		"Run 'ibs doctor' there. Both need one transport; RoCE needs UDP port 4791 open between them." },
 	[IBS_REASON_PORT_DOWN] = { UNREACHABLE, "Bring up the port that leads to it." },
-	[IBS_REASON_FILTERED] = { UNREACHABLE, "Add the device that leads to it with 'ibs set filter'." },
+	[IBS_REASON_FILTERED] = { UNREACHABLE,
+		"Add the device that leads to it with 'ibs set filter'." },
 	[IBS_REASON_BUSY] = { "peer_busy", "listens, but accepts nothing",
 		"Its backlog is full. See whether the server is stuck, with 'ibs sockets' there." },
 	[IBS_REASON_POLICY] = { "peer_policy", "listens, but refuses this connection",
 		"'ibs sockets' there gives the cause as the listener's error." },
 	[IBS_REASON_VERSION] = { "peer_version", "speaks no wire version that this host does",
 		"Upgrade the older module." },
-	[IBS_REASON_BAD_HANDSHAKE] = { "peer_not_ibs", "is an RDMA program that does not use AF_IBS",
+	[IBS_REASON_BAD_HANDSHAKE] = { "peer_not_ibs",
+		"is an RDMA program that does not use AF_IBS",
 		"Check the port number." },
 	[IBS_REASON_USER_LIMIT] = { "user_limit", "was not tried",
 		"Close some connections, or as root: ibs set limit connections NUMBER" },
-}, otherwise = { "connect_failed", "could not be connected to", "'ibs stat' counts such failures." };
+}, otherwise = { "connect_failed", "could not be connected to",
+		"'ibs stat' counts such failures." };
 
 struct outcome {
 	int error;
@@ -93,7 +96,8 @@ void examine_peer(const char *host, uint16_t port, unsigned int seconds)
 	}
 
 	best = try_address(addresses, seconds);
-	for (const struct addrinfo *next = addresses->ai_next; best.error && next; next = next->ai_next) {
+	for (const struct addrinfo *next = addresses->ai_next; best.error && next;
+	     next = next->ai_next) {
 		struct outcome outcome = try_address(next, seconds);
 
 		if (!outcome.error || (outcome.error == ECONNREFUSED && best.error != ECONNREFUSED))

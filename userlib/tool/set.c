@@ -152,7 +152,8 @@ static void set_limit(const char *kind, const char *text)
 
 	while (strcmp(kind, limit_names[limit]))
 		if (++limit == ARRAY_SIZE(limit_names))
-			errx(EXIT_USAGE, "no limit is called '%s'; see 'ibs set --help'", plain(kind));
+			errx(EXIT_USAGE, "no limit is called '%s'; see 'ibs set --help'",
+			     plain(kind));
 	if (strcmp(text, "unlimited"))
 		value = parse_number(kind, text, 0, INT64_MAX);
 	check_set(ibs_set_limit(limit, value, why), why);
@@ -160,7 +161,10 @@ static void set_limit(const char *kind, const char *text)
 
 int set_main(int argc, char **argv)
 {
-	static const struct option options[] = { { "clear", no_argument, NULL, 'c' }, COMMON_OPTIONS };
+	static const struct option options[] = {
+		{ "clear", no_argument, NULL, 'c' },
+		COMMON_OPTIONS
+	};
 	bool clear = false;
 
 	while (next_option(argc, argv, options, usage) != -1)

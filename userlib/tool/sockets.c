@@ -142,7 +142,8 @@ static void show_heading(void)
 
 static int show_socket(const struct ibs_socket_entry *socket, void *shown)
 {
-	if ((wanted.port && wanted.port != socket->local_port && wanted.port != socket->peer_port) ||
+	if ((wanted.port && wanted.port != socket->local_port &&
+	     wanted.port != socket->peer_port) ||
 	    (wanted.device && strcmp(wanted.device, socket->device)))
 		return 0;
 	if (!(*(int *)shown)++)
