@@ -307,6 +307,54 @@ static void every_batch_completes_exactly_once(struct kunit *test)
 	KUNIT_EXPECT_EQ_MSG(test, seed, SEEDS + 1, "the seed before this one failed");
 }
 
+/* Submits a batch of one request, and returns the submitter's reference. */
+static struct ibs_batch *submit_one(struct rig *rig, enum ibs_operation operation)
+{
+	struct ibs_batch *batch = ibs_batch_build(&(struct ibs_submit) { .operation = operation },
+						  NULL);
+
+	KUNIT_ASSERT_NOT_ERR_OR_NULL(rig->test, batch);
+	batch->spans = kzalloc(sizeof(*batch->spans), GFP_KERNEL);
+	KUNIT_ASSERT_NOT_NULL(rig->test, batch->spans);
+	batch->spans->length = 1;
+	batch->split = (struct ibs_split) { batch->spans, batch->spans + 1 };
+	KUNIT_ASSERT_EQ(rig->test, ibs_rdma_accept(&rig->rdma, batch), 0);
+	flush(rig);
+	return batch;
+}
+
+static void on_iwarp_a_read_waits_for_its_own_completion(struct kunit *test)
+{
+	static const enum ibs_operation operations[] = { IBS_OP_READ, IBS_OP_WRITE, IBS_OP_READ };
+	struct rig *rig = kunit_kzalloc(test, sizeof(*rig), GFP_KERNEL);
+	struct ibs_batch *batches[ARRAY_SIZE(operations)];
+	size_t i;
+
+	KUNIT_ASSERT_NOT_NULL(test, rig);
+	rig->test = test;
+	set_up(rig);
+	rig->qp.is_iwarp = true;
+	ibs_sendq_init(&rig->qp.sendq, MAX_DEPTH, 1);
+	ibs_rdma_start(&rig->rdma, SZ_1G, 1);
+	for (i = 0; i < ARRAY_SIZE(operations); i++)
+		batches[i] = submit_one(rig, operations[i]);
+
+	/* The second read is beyond the read depth. */
+	KUNIT_EXPECT_EQ(test, rig->tail, 2);
+	complete_request(rig, &rig->posted[1]);
+	KUNIT_EXPECT_FALSE(test, batches[0]->completed);
+	complete_request(rig, &rig->posted[0]);
+	KUNIT_EXPECT_TRUE(test, batches[0]->completed && batches[1]->completed);
+	flush(rig);
+	KUNIT_EXPECT_EQ(test, rig->tail, 3);
+
+	ibs_rdma_stop(&rig->rdma);
+	for (i = 0; i < ARRAY_SIZE(operations); i++)
+		ibs_batch_put(batches[i]);
+	ibs_tx_destroy(&rig->tx);
+	ibs_queue_close(rig->queue);
+}
+
 struct counted_inbox {
 	struct ibs_inbox inbox;
 	int queued;
@@ -367,6 +415,7 @@ static void statuses_are_the_verbs_ones(struct kunit *test)
 
 static struct kunit_case cases[] = {
 	KUNIT_CASE_SLOW(every_batch_completes_exactly_once),
+	KUNIT_CASE(on_iwarp_a_read_waits_for_its_own_completion),
 	KUNIT_CASE(notifications_are_bounded_by_their_credits),
 	KUNIT_CASE(statuses_are_the_verbs_ones),
 	{}

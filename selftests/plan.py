@@ -53,16 +53,18 @@ ALL = ["kunit", "two_hosts", *ON_HOST, *ON_STOCK, *suites_in("debug", "stock", "
 
 
 def short_plan() -> list[Job]:
-    """Jobs start in this order, so those that take all cores lead, and then the longest."""
+    """Jobs start in this order, which keeps two cores busy to the end."""
     return [
         Job("two hosts", "", ["two_hosts"], cores=2),
         Job("debug races", "debug", RACES, cores=2, brief=True),
-        Job("debug siw", "debug", without(ON_SIW, "churn"), "siw", brief=True),
-        Job("debug", "debug", ["kunit", *without(USUAL, *RACES), *suites_in("control")],
-            brief=True),
-        Job("debug failure", "debug", without(FAILURE, *RACES) + suites_in("debug"), brief=True),
-        Job("6.12", "6.12", without(ON_STOCK, "churn") + suites_in("stock")),
+        Job("debug failure", "debug",
+            ["events", "ports", *without(FAILURE, *RACES), *suites_in("debug")], brief=True),
         Job("6.1", "6.1", ON_STOCK),
+        Job("6.12", "6.12", without(ON_STOCK, *FAILURE) + suites_in("stock")),
+        Job("debug siw", "debug", without(ON_SIW, "churn", "exerciser"), "siw", brief=True),
+        Job("debug", "debug",
+            ["kunit", *without(USUAL + suites_in("control"), *RACES, "events", "ports")],
+            brief=True),
         Job("host", "", ON_HOST),
     ]
 

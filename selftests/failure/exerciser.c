@@ -359,7 +359,7 @@ static void run_threads(long seed)
 
 IBS_TEST(random_calls)
 {
-	calls_left = getenv("IBS_LONG") ? 200000 : 1500 + volume(10000);
+	calls_left = getenv("IBS_LONG") ? 200000 : 1750 + volume(10000);
 	arena = unmapped_after(ARENA);
 	netlink_family = ibs_netlink_family();
 	listener = listen_at("::", 0);

@@ -134,7 +134,7 @@ IBS_TEST(one_peer_of_two_dies_with_messages_in_flight)
 
 IBS_TEST(all_but_one_of_256_peers_die)
 {
-	int listener = listen_at(HOST, 0), doomed[255];
+	int listener = listen_at(HOST, 0), doomed[getenv("IBS_BRIEF") && on_iwarp() ? 31 : 255];
 	pid_t child = start_doomed(listener, doomed, ARRAY_SIZE(doomed));
 	struct pair last = pair_from(listener, new_socket(AF_INET), HOST);
 

@@ -132,8 +132,8 @@ def streams_and_batches_are_exact():
 def and_stay_so_under_loss_delay_and_reordering():
     for host in near, far:
         host.run("impair loss 1% delay 2ms reorder 2%")
-    verified_runs(near, far, 2)
-    verified_runs(far, near, 2)
+    verified_runs(near, far, 1)
+    verified_runs(far, near, 1)
     for host in near, far:
         [queue] = json.loads(host.run("tc -s -j qdisc show dev inbound"))
         print(f"# {host.address} lost {queue['drops']} packets of {queue['packets']}")

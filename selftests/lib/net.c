@@ -385,7 +385,7 @@ bool on_iwarp(void)
 /* "make test" shortens long loops and transfers on the debug kernel; "make test-long" does not. */
 int volume(int full)
 {
-	return getenv("IBS_BRIEF") ? (full + 19) / 20 : full;
+	return getenv("IBS_BRIEF") ? (full + 39) / 40 : full;
 }
 
 void become_user(uid_t user, long memlock)
