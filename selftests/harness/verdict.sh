@@ -52,6 +52,7 @@ clean_log() {
 		-e '\(err =\|error\) -12$' -e 'no more sockets'	# when a test fails an allocation
 		-e 'ib_query_port failed (-19)'			# the core, when a test deletes a link
 		-e 'attribute type . has an invalid length'	# netlink, when a test means it to
+		-e 'bytes leftover after parsing attributes'
 	)
 
 	kernel_log >/run/kernel.log

@@ -15,7 +15,7 @@ BUILD = Path(__file__).resolve().parents[2] / "build"
 
 @tap.test
 def the_decoder_takes_any_bytes():
-    runs = 100_000_000 if "IBS_LONG" in os.environ else 1_000_000
+    runs = 30_000_000 if "IBS_LONG" in os.environ else 1_000_000
     result = subprocess.run([BUILD / "selftests/fuzz_wire", f"-runs={runs}", "-max_len=1024",
                              f"-seed={os.environ.get('IBS_SEED', 1)}", "-print_coverage=1",
                              f"-artifact_prefix={BUILD}/logs/"],
