@@ -8,10 +8,10 @@ set -euo pipefail
 
 declare -A groups=(
 	[guest]="gcc libc6-dev make python3 qemu-system-x86 busybox-static cpio
-		kmod iproute2 xz-utils libelf1 libssl3 libmnl-dev"
+		kmod iproute2 xz-utils libelf1 libssl3 libmnl-dev procps"
 	[test]="liburing-dev librdmacm-dev ibverbs-providers bc bison flex libelf-dev
 		libssl-dev perl gcc-multilib g++ pkgconf python3-yaml python3-jsonschema
-		libibumad-dev clang libclang-rt-dev"
+		libibumad-dev clang libclang-rt-dev llvm-14"
 	[bench]="librdmacm-dev ibverbs-providers qperf"
 	[lint]="sparse shellcheck flake8 mypy perl"
 )
