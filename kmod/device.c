@@ -3,7 +3,7 @@
 
 #define IBS_INLINE_SIZE		128
 /* A port may be down this long, as when a bond fails over, and keep its connections. */
-#define IBS_PORT_DOWN_GRACE	(2 * HZ)
+#define IBS_PORT_DOWN_GRACE	HZ
 
 /* The devices that take new users, by the core's index. */
 static DEFINE_XARRAY(ibs_devices);

@@ -180,6 +180,15 @@ static void ibs_flush_tasklets(void)
 	cpus_read_unlock();
 }
 
+/* In the error state rxe queues no new packet, and a grace period sees the last one in. */
+static void ibs_qp_await_arrivals(struct ibs_qp *qp)
+{
+	struct ib_qp_attr attr = { .qp_state = IB_QPS_ERR };
+
+	ib_modify_qp(qp->ib, &attr, IB_QP_STATE);
+	synchronize_rcu_expedited();
+}
+
 /*
  * When this returns, the device touches no buffer that was posted and calls
  * no handler. The counters stay readable.
@@ -189,10 +198,13 @@ void ibs_qp_destroy(struct ibs_qp *qp, struct rdma_cm_id *id)
 	if (!qp->pd)
 		return;
 
-	if (qp->ib)
+	if (qp->ib) {
+		if (IBS_RXE_RUNS_TASKLETS && qp->device->ops.driver_id == RDMA_DRIVER_RXE)
+			ibs_qp_await_arrivals(qp);
 		rdma_destroy_qp(id);
+	}
 	if (qp->cq) {
-		if (IBS_RXE_LEAVES_CQ_TASKLET && qp->device->ops.driver_id == RDMA_DRIVER_RXE)
+		if (IBS_RXE_RUNS_TASKLETS && qp->device->ops.driver_id == RDMA_DRIVER_RXE)
 			ibs_flush_tasklets();
 		ib_destroy_cq(qp->cq);
 	}

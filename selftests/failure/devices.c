@@ -118,6 +118,10 @@ static void check_survives(const char *fault, const char *repair)
 
 	start = now_ms();
 	shell(fault);
+	CHECK_RANGE(now_ms() - start, 0, WOKEN_WITHIN_MS);
+
+	/* A link goes at the very end of its command, most of which is starting it. */
+	start = now_ms();
 	while (nr_waiters)
 		reap(waiters[--nr_waiters]);
 	CHECK_RANGE(now_ms() - start, 0, WOKEN_WITHIN_MS);
