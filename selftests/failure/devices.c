@@ -177,7 +177,7 @@ static void converse_if_possible(void)
 	int domain = ibs_domain_open(NULL, 0);
 	static const char data[8 * KIB];
 
-	try_option(client, IPPROTO_TCP, TCP_USER_TIMEOUT, 1000);
+	try_option(client, IPPROTO_TCP, TCP_USER_TIMEOUT, 5000);
 	ibs_domain_use(client, domain);
 	if (!listen(listener, 1) && !try_connect(client, HOST2, port_of(listener)))
 		conversations += send(client, data, sizeof(data), MSG_NOSIGNAL) > 0;
@@ -219,8 +219,14 @@ static void *use_sockets(void *unused)
 
 static void *replace_the_device(void *unused)
 {
-	while (!stop)
-		shell("rdma link delete ${IBS_DRIVER}1 && " ADD_DEVICE " && sleep 0.3");
+	while (!stop) {
+		int before;
+
+		shell("rdma link delete ${IBS_DRIVER}1 && " ADD_DEVICE);
+		/* Each device is used once, however slow the guest is. */
+		before = conversations;
+		AWAIT(stop || conversations > before);
+	}
 	return NULL;
 }
 
