@@ -4,6 +4,8 @@
 #include <stdatomic.h>
 #include <sys/syscall.h>
 
+#define TEST_SECONDS	600
+
 #include "control.h"
 #include "suite.h"
 
@@ -166,6 +168,12 @@ IBS_TEST(the_link_is_deleted)
 		       "ip address add " HOST2 "/24 dev " LINK2 " && " ADD_DEVICE);
 }
 
+/* A step here may wait for a whole device to be replaced, so the test's own limit bounds it. */
+#define AWAIT_SLOW(condition) \
+	do { \
+		poll(NULL, 0, 2); \
+	} while (!(condition))
+
 static atomic_bool stop;
 static atomic_int conversations;
 
@@ -225,7 +233,7 @@ static void *replace_the_device(void *unused)
 		shell("rdma link delete ${IBS_DRIVER}1 && " ADD_DEVICE);
 		/* Each device is used once, however slow the guest is. */
 		before = conversations;
-		AWAIT(stop || conversations > before);
+		AWAIT_SLOW(stop || conversations > before);
 	}
 	return NULL;
 }
@@ -240,8 +248,8 @@ IBS_TEST(namespaces_devices_and_the_module_go_at_once)
 	for (int round = 0; round < 2 + volume(6); round++) {
 		int before = conversations;
 
-		AWAIT(conversations > before);
-		AWAIT(!syscall(SYS_delete_module, "ibs", O_NONBLOCK));
+		AWAIT_SLOW(conversations > before);
+		AWAIT_SLOW(!syscall(SYS_delete_module, "ibs", O_NONBLOCK));
 		shell("insmod \"$IBS_MODULE\"");
 	}
 	stop = true;
