@@ -3,7 +3,7 @@
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
 harness := selftests/harness
-kernels := $(or $(KERNEL),debug 6.12 6.1)
+kernels := $(or $(KERNEL),debug 7.3 6.12 6.1)
 guest_kernel := $(or $(KERNEL),6.12)
 run_tests := selftests/run.py $(addprefix --kernel ,$(KERNEL)) $(addprefix --test ,$(T)) \
 	$(addprefix --driver ,$(DRIVER))
@@ -18,7 +18,7 @@ userlib:	## libibs, the ibs command and the examples, in build/
 	@$(MAKE) $(submake) -C userlib
 
 demo:		## a file transfer and a chunk server, in a QEMU guest
-shell:		## a shell in a guest with the module loaded: KERNEL=6.1|6.12|debug
+shell:		## a shell in a guest with the module loaded: KERNEL=6.1|6.12|7.3|debug
 demo shell:
 	@$(harness)/packages.sh guest
 	@$(harness)/module.sh $(guest_kernel)
@@ -26,7 +26,8 @@ demo shell:
 	@$(harness)/guest.sh $(if $(filter demo,$@),--seconds 600 $(guest_kernel) selftests/demo.sh,$(guest_kernel))
 
 test-programs:
-	@$(harness)/packages.sh guest test
+	@$(harness)/packages.sh guest test programs packaging
+	@$(harness)/servers.sh >/dev/null
 	@for kernel in $(kernels); do $(harness)/module.sh $$kernel || exit; done
 	@$(harness)/kernel.sh source >/dev/null
 	@$(MAKE) $(submake) -C userlib
@@ -39,7 +40,7 @@ test-long: test-programs	## what takes too long for that
 	@$(run_tests) --long
 
 bench:		## AF_IBS beside rsockets, SMC-R and qperf, in counted instructions
-	@$(harness)/packages.sh guest bench
+	@$(harness)/packages.sh guest bench programs
 	@$(harness)/module.sh 6.12
 	@$(MAKE) $(submake) -C userlib
 	@$(MAKE) $(submake) -C selftests bench

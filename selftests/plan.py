@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 SELFTESTS = Path(__file__).resolve().parent
-KERNELS = ("debug", "6.12", "6.1")
+KERNELS = ("debug", "7.3", "6.12", "6.1")
 DRIVERS = ("rxe", "siw")
 # The debug kernel is several times slower. "make test" leaves the TCP runs and
 # these bulk tests to the stock kernels, and "make test-long" runs them there too.
@@ -48,8 +48,11 @@ RACES = ["races", "exerciser"]
 ON_STOCK = USUAL + suites_in("control", "scripts", "failure") + ["queues32", "refusals32"]
 # Last are those that close listeners at any moment, after which siw may stop lockdep.
 ON_SIW = suites_in("rdma", "stream") + FAILURE[::-1]
+USERLAND = suites_in("userland") + ["tagged_tsan"]
+PROGRAMS = suites_in("programs")
 ON_HOST = suites_in("host")
-ALL = ["kunit", "two_hosts", *ON_HOST, *ON_STOCK, *suites_in("debug", "stock", "long")]
+ALL = ["kunit", "two_hosts", *ON_HOST, *ON_STOCK, *USERLAND, *PROGRAMS,
+       *suites_in("debug", "stock", "long")]
 
 
 def short_plan() -> list[Job]:

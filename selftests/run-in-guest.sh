@@ -27,8 +27,7 @@ run_kunit() {
 }
 
 run_suite() {
-	local name=${1%%:*} options=()
-	local program=$IBS_TOP/selftests/scripts/$name.sh
+	local name=${1%%:*} options=() program
 
 	[[ $1 != *:* ]] || IFS=, read -ra options <<<"${1#*:}"
 	if [ "$name" = kunit ]; then
@@ -36,8 +35,10 @@ run_suite() {
 		return
 	fi
 	begin "$name"
-	[ -e "$program" ] || program=${program%.sh}.py
-	[ -e "$program" ] || program=$IBS_TOP/build/selftests/$name
+	for program in "$IBS_TOP"/selftests/{scripts,programs,long}/"$name".{sh,py} \
+		"$IBS_TOP/build/selftests/$name"; do
+		[ ! -e "$program" ] || break
+	done
 	"$program" "${options[@]}" || echo "# suite exited with $?"
 }
 

@@ -16,6 +16,7 @@ import plan
 from plan import SELFTESTS, Job
 
 LOGS = SELFTESTS.parent / "build" / "logs"
+NOTES_IN_SUMMARY = 12
 CORES = len(os.sched_getaffinity(0))
 
 
@@ -40,7 +41,8 @@ class Run:
         print(f"[{self.job.name}] {text}", flush=True)
 
     def fail(self, what: str) -> None:
-        self.failures.append(f"{self.job.name}: {self.suite}: {what}")
+        self.failures.append("\n    ".join([f"{self.job.name}: {self.suite}: {what}",
+                                            *self.notes[-NOTES_IN_SUMMARY:]]))
         self.say("\n    ".join([f"FAILED {self.suite}: {what}", *self.notes]))
 
     def end_suite(self) -> None:

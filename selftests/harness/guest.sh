@@ -92,7 +92,7 @@ make_initramfs() {
 	fi
 	{
 		printf 'export %q\n' PATH=/usr/sbin:/usr/bin:/sbin:/bin TMPDIR=/run HOME=/run \
-			"IBS_TOP=$top" "IBS_KERNEL=$name" "IBS_KERNEL_DIR=$kernel"
+			"IBS_TOP=$top" "IBS_KERNEL=$name" "IBS_KERNEL_DIR=$kernel" "IBS_CACHE=$CACHE"
 		printf 'cd %q && exec' "$PWD"
 		printf ' %q' "$@"
 	} >"$work/root/command"

@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# Usage: kernel.sh 6.1|6.12|debug|source
+# Usage: kernel.sh 6.1|6.12|7.3|debug|source|source-7.3
 #
 # Puts a kernel in the cache unless it is there, and prints its directory:
 #   vmlinuz   the image
@@ -11,31 +11,12 @@
 set -euo pipefail
 # shellcheck source=selftests/harness/common.sh
 . "$(dirname "$0")/common.sh"
+# shellcheck source=selftests/harness/cache.sh
+. "$HARNESS/cache.sh"
 
 # depends PACKAGE PATTERN: the package's direct dependencies that match
 depends() {
 	apt-cache depends "$1" 2>/dev/null | awk '$1 == "Depends:" { print $2 }' | grep -E "$2"
-}
-
-# unpack DIRECTORY PACKAGE...
-unpack() {
-	local into=$1 deb
-	shift
-
-	say "downloading $*"
-	mkdir -p debs
-	(cd debs && apt-get download -q -o APT::Sandbox::User="$(id -un)" "$@" >&2) || return
-	for deb in debs/*.deb; do
-		dpkg-deb -x "$deb" "$into" || return
-	done
-	rm -r debs
-}
-
-# A mirror drops a kernel once it is superseded, so old lists get one refresh.
-with_current_lists() {
-	"$@" && return
-	apt_update
-	"$@" || die "cannot download the kernel packages"
 }
 
 unpack_stock() {
@@ -60,51 +41,51 @@ make_stock() {
 	depmod -b root "$release"
 }
 
+# make_source VERSION [SUITE]
 make_source() {
-	with_current_lists unpack package linux-source-6.12
+	[ $# = 1 ] || with_current_lists use_suite "$2"
+	with_current_lists unpack package "linux-source-$1"
 	say "unpacking the source"
 	mkdir tree
-	tar -C tree --strip-components=1 -xf package/usr/src/linux-source-6.12.tar.xz
-	rm -r package
+	tar -C tree --strip-components=1 -xf "package/usr/src/linux-source-$1.tar.xz"
+	rm -rf package apt
 }
 
-make_debug() {
+# options CONFIG...
+options() {
+	(cd "$HARNESS" && grep -h ^CONFIG_ "$@" | LC_ALL=C sort)
+}
+
+# make_built SOURCE CONFIG...
+make_built() {
 	local source dropped
 
-	source=$("$HARNESS/kernel.sh" source)/tree
+	source=$("$HARNESS/kernel.sh" "$1")/tree
+	options "${@:2}" >wanted.config
 	# A calling make must not hand its variables or job server to kbuild.
 	unset MAKEFLAGS MAKELEVEL
-	make -s -C "$source" O="$PWD/build" KCONFIG_ALLCONFIG="$HARNESS/debug.config" allnoconfig >&2
-	dropped=$(grep ^CONFIG_ "$HARNESS/debug.config" | grep -vxFf build/.config) &&
-		die "this kernel does not take: $dropped"
+	make -s -C "$source" O="$PWD/build" KCONFIG_ALLCONFIG="$PWD/wanted.config" allnoconfig >&2
+	dropped=$(grep -vxFf build/.config wanted.config) && die "this kernel does not take: $dropped"
 
-	say "building the debug kernel, once: about 10 minutes on two cores"
+	say "building a kernel, once: up to 10 minutes on two cores"
 	make -C build -j"$(nproc)" bzImage modules 2>&1 | tee build.log |
 		awk '/^  CC / && ++n % 100 == 0 { print "  " n " files compiled"; fflush() }' >&2 ||
 		die "the build failed: see $PWD/build.log"
 	ln -s build/arch/x86/boot/bzImage vmlinuz
 }
 
-case ${1:-} in
-6.1) directory=6.1 recipe=(make_stock amd64) ;;
-6.12) directory=6.12 recipe=(make_stock 6.12-amd64) ;;
-source) directory=source recipe=(make_source) ;;
-debug)
-	directory=debug-$(grep ^CONFIG_ "$HARNESS/debug.config" | sha256sum | cut -c1-8)
-	recipe=(make_debug)
-	;;
-*) die "unknown kernel '${1:-}': choose 6.1, 6.12 or debug" ;;
-esac
+# built NAME SOURCE CONFIG...
+built() {
+	cached "$1-$(options "${@:3}" | sha256sum | cut -c1-8)" make_built "${@:2}"
+}
 
-mkdir -p "$CACHE"
-directory=$CACHE/$directory
-exec 9>"$directory.lock"
-flock 9
-if [ ! -e "$directory/complete" ]; then
-	rm -rf "$directory"
-	mkdir "$directory"
-	cd "$directory"
-	"${recipe[@]}"
-	touch complete
-fi
-echo "$directory"
+case ${1:-} in
+6.1) cached 6.1 make_stock amd64 ;;
+6.12) cached 6.12 make_stock 6.12-amd64 ;;
+source) cached source make_source 6.12 ;;
+debug) built debug source guest.config debug.config ;;
+# Debian's own image of it needs a newer compiler and C library to build a module for.
+source-7.3) cached source-7.3 make_source 7.3 trixie-backports ;;
+7.3) built 7.3 source-7.3 guest.config ;;
+*) die "unknown kernel '${1:-}': choose 6.1, 6.12, 7.3 or debug" ;;
+esac

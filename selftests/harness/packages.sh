@@ -12,6 +12,9 @@ declare -A groups=(
 	[test]="liburing-dev librdmacm-dev ibverbs-providers bc bison flex libelf-dev
 		libssl-dev perl gcc-multilib g++ pkgconf python3-yaml python3-jsonschema
 		libibumad-dev clang libclang-rt-dev llvm-14"
+	[programs]="redis-tools iperf3 apache2-utils curl libpython3.11-testsuite libpcre2-8-0
+		postgresql-client-15 libxml2 libicu72 libldap-2.5-0"
+	[packaging]="dpkg-dev debhelper dh-dkms dkms fakeroot lintian git mandoc"
 	[bench]="librdmacm-dev ibverbs-providers qperf"
 	[lint]="sparse shellcheck flake8 mypy perl"
 )

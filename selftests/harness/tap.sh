@@ -21,6 +21,12 @@ quietly() {
 	"$@" >/run/output 2>&1 || ! cat /run/output
 }
 
+# fails STATUS TEXT COMMAND...
+fails() {
+	"${@:3}" >/run/output 2>&1
+	[ $? = "$1" ] && grep -q -- "$2" /run/output || ! cat /run/output
+}
+
 # plan: after the last result
 plan() {
 	echo "1..$number"
