@@ -278,7 +278,7 @@ struct sock *ibs_sock_alloc(struct net *net, struct socket *sock, int protocol, 
 	ibs_listener_init(&isk->listener, ibs_sock_child_ready);
 	ibs_settings_init(&isk->settings);
 	isk->options = ibs_default_options;
-	isk->quickack = 1;
+	isk->hints.quickack = 1;
 #if IS_ENABLED(CONFIG_IPV6)
 	isk->v6only = READ_ONCE(net->ipv6.sysctl.bindv6only);
 #endif

@@ -29,7 +29,9 @@ struct ibs_sock {
 	int freebind;
 	int tos;
 	int tclass;
-	int quickack;
+	struct {			/* these only read back */
+		int quickack, defer_accept, fastopen, bind_no_port;
+	} hints;
 	struct ibs_fault fault;		/* the last failure outside a connection */
 	struct ibs_addr last_peer;	/* of its last connect(), for an operator */
 	u32 number;

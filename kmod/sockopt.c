@@ -21,13 +21,16 @@ static const struct ibs_option {
 	{ SOL_TCP,  TCP_USER_TIMEOUT,	FIELD(options.user_timeout_ms),	0, INT_MAX },
 	{ SOL_TCP,  TCP_MAXSEG,		FIELD(options.maxseg),		0, MAX_TCP_WINDOW },
 	{ SOL_TCP,  TCP_NOTSENT_LOWAT,	FIELD(options.notsent_lowat),	INT_MIN, INT_MAX },
-	/* The device acknowledges at once, whatever this says. */
-	{ SOL_TCP,  TCP_QUICKACK,	FIELD(quickack) },
 	{ SOL_IP,   IP_TOS,		FIELD(tos),			INT_MIN, INT_MAX },
 	{ SOL_IP,   IP_FREEBIND,	FIELD(freebind) },
 	{ SOL_IPV6, IPV6_FREEBIND,	FIELD(freebind) },
 	{ SOL_IPV6, IPV6_TCLASS,	FIELD(tclass),			-1, 255 },
 	{ SOL_IPV6, IPV6_V6ONLY,	FIELD(v6only) },
+	/* TCP too is free not to act on these, so no program can depend on them. */
+	{ SOL_TCP,  TCP_QUICKACK,	FIELD(hints.quickack) },
+	{ SOL_TCP,  TCP_DEFER_ACCEPT,	FIELD(hints.defer_accept),	INT_MIN, INT_MAX },
+	{ SOL_TCP,  TCP_FASTOPEN,	FIELD(hints.fastopen),		0, INT_MAX },
+	{ SOL_IP,   IP_BIND_ADDRESS_NO_PORT, FIELD(hints.bind_no_port) },
 };
 
 static const struct ibs_option *ibs_find_option(const struct ibs_sock *isk, int level, int name)

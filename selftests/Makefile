@@ -6,7 +6,7 @@ CFLAGS ?= -O2 -g
 override CFLAGS += -Wall -Wextra -Wno-unused-parameter -Werror -D_GNU_SOURCE -I../uapi \
 	-I../userlib/include
 
-directories := stream ibs rdma control failure debug stock long
+directories := stream ibs rdma control failure debug stock userland long
 suites := $(patsubst %.c,$(BUILD)/selftests/%,$(notdir $(wildcard $(directories:=/*.c))))
 suites32 := $(BUILD)/selftests/queues32 $(BUILD)/selftests/refusals32
 helpers := $(patsubst hosts/%.c,$(BUILD)/selftests/%,$(wildcard hosts/*.c))
@@ -21,7 +21,7 @@ vpath %.c $(directories) hosts
 
 .PHONY: suites bench
 suites: $(suites) $(suites32) $(BUILD)/selftests/first_read $(BUILD)/selftests/fuzz_wire \
-	$(helpers)
+	$(BUILD)/selftests/tagged_tsan $(helpers)
 bench: $(patsubst %.c,$(BUILD)/%,$(wildcard bench/*.c))
 
 $(BUILD)/selftests/lib/%.o: lib/%.c $(headers)
@@ -39,6 +39,11 @@ $(suites32): $(BUILD)/selftests/%32: %.c lib/check.c lib/net.c lib/one_sided.c \
 		$(filter-out ../userlib/lib/netlink%,$(wildcard ../userlib/lib/*.c)) $(headers)
 	@mkdir -p $(@D)
 	$(CC) -m32 $(CFLAGS) -Ilib -isystem $(kselftest) $(filter %.c,$^) -o $@ -pthread
+
+$(BUILD)/selftests/tagged_tsan: userland/tagged.c lib/check.c lib/net.c \
+		$(wildcard ../userlib/lib/tagged/* ../userlib/lib/*.h) $(headers)
+	@mkdir -p $(@D)
+	$(CC) -fsanitize=thread $(CFLAGS) -Ilib -isystem $(kselftest) $(filter %.c,$^) -o $@ -pthread
 
 # The guide's example, as C++, built as a user would.
 $(BUILD)/selftests/first_read: ../docs/library.md lib/first_read.cc $(BUILD)/lib/libibs.so

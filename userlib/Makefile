@@ -2,22 +2,24 @@
 # Leaves bin/, lib/ and include/ under BUILD, as they would be installed.
 # Needs no kernel headers but ../uapi, and needs libmnl.
 
-VERSION := 0.1.0
+VERSION := $(file <../VERSION)
 SONAME := libibs.so.1
 BUILD := ../build
 CFLAGS ?= -O2 -g
-override CFLAGS += -Wall -Wextra -Wno-unused-parameter -D_GNU_SOURCE -pthread -Iinclude -I../uapi
+override CFLAGS += -Wall -Wextra -Wno-unused-parameter -D_GNU_SOURCE -pthread -Iinclude -I../uapi \
+	-DVERSION='"$(VERSION)"'
 
-objects = $(patsubst %.c,$(BUILD)/userlib/%.o,$(wildcard $(1)/*.c))
-headers := $(wildcard */*.h ../uapi/linux/*.h)
+objects = $(patsubst %.c,$(BUILD)/userlib/%.o,$(wildcard $(1)/*.c $(1)/*/*.c))
+headers := $(wildcard */*.h */*/*.h ../uapi/linux/*.h) ../VERSION
 static := $(BUILD)/lib/libibs.a
+preload := $(BUILD)/lib/ibs/libibs-preload.so
 
 ifneq ($(shell $(CC) $(CPPFLAGS) -E -include libmnl/libmnl.h - </dev/null >/dev/null 2>&1 || echo missing),)
 $(error libmnl's header is missing. On Debian: apt install libmnl-dev)
 endif
 
 .PHONY: all
-all: $(BUILD)/bin/ibs $(BUILD)/lib/libibs.so $(BUILD)/lib/pkgconfig/libibs.pc \
+all: $(BUILD)/bin/ibs $(preload) $(BUILD)/lib/libibs.so $(BUILD)/lib/pkgconfig/libibs.pc \
 	$(BUILD)/include/libibs.h $(patsubst ../uapi/%,$(BUILD)/include/%,$(wildcard ../uapi/linux/*.h)) \
 	$(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
 
@@ -48,7 +50,12 @@ $(BUILD)/include/libibs.h: include/libibs.h
 $(BUILD)/include/linux/%.h: ../uapi/linux/%.h
 	install -D -m 644 $< $@
 
-$(BUILD)/bin/ibs: $(call objects,tool) $(static)
+$(call objects,preload): override CFLAGS += -fvisibility=hidden
+$(preload): $(call objects,preload)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,--no-undefined $^ -o $@
+
+$(BUILD)/bin/ibs: $(call objects,tool) $(BUILD)/userlib/preload/rules.o $(static)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ -lmnl -o $@
 

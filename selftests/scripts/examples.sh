@@ -25,6 +25,13 @@ a_late_server() {
 	wait "$server" 2>/dev/null || true
 }
 
+a_tagged_request() {
+	start_server "$build/examples/tagged_echo" serve :7003 || return
+	fails 0 '^HELLO$' "$build/examples/tagged_echo" ask localhost:7003 hello
+	kill "$server"
+	wait "$server" 2>/dev/null || true
+}
+
 exports_what_the_header_declares() {
 	diff <(grep -oE '\bibs_[a-z_]+\(' "$build/include/libibs.h" | sed 's/(/@@LIBIBS_1.0/' | sort -u) \
 		<(nm -D --defined-only "$build/lib/libibs.so" | awk '$2 == "T" { print $3 }' | sort)
@@ -32,6 +39,7 @@ exports_what_the_header_declares() {
 
 result the_demo quietly "$IBS_TOP/selftests/demo.sh"
 result a_client_reuses_its_buffer_after_a_timeout a_late_server
+result a_tagged_request_and_its_reply a_tagged_request
 result the_first_read_of_the_guide "$build/selftests/first_read"
 result the_library_exports_what_its_header_declares exports_what_the_header_declares
 plan

@@ -10,12 +10,6 @@ set -uo pipefail
 ibs=$IBS_TOP/build/bin/ibs
 client=("$ibs" perf client "$IBS_ADDRESS")
 
-# fails STATUS TEXT COMMAND...
-fails() {
-	"${@:3}" >/run/output 2>&1
-	[ $? = "$1" ] && grep -q -- "$2" /run/output || ! cat /run/output
-}
-
 json_run() {
 	"${client[@]}" --time 0.2 --json "$@" >>/run/perf.json
 }
@@ -24,17 +18,17 @@ check_json() {
 	python3 -I -S - <<-'END'
 	import json
 	runs = [json.loads(line) for line in open("/run/perf.json")]
-	assert len(runs) == 12
+	assert len(runs) == 14
 	for run in runs:
 	    times = run["latency_us"]
 	    assert 0 < times["p50"] <= times["p90"] <= times["p99"] <= times["p999"] <= times["max"]
 	    assert run["operations"] > 0 and run["operations"] % run["batch"] == 0
-	    moved = run["operations"] * run["size"] * (2 if run["test"] == "pingpong" else 1)
+	    moved = run["operations"] * run["size"] * (2 if run["test"] in ("pingpong", "tagged") else 1)
 	    if run["test"] in ("connect", "register"):
 	        assert "bytes_per_second" not in run
 	    else:
 	        assert abs(run["bytes_per_second"] * run["seconds"] / moved - 1) < 0.001
-	assert [run["size"] for run in runs if run["verified"]] == [3001] * 6
+	assert [run["size"] for run in runs if run["verified"]] == [3001] * 7
 	END
 }
 
@@ -64,7 +58,7 @@ wrong_data() {
 result nobody_listens fails 1 'nobody listens' "${client[@]}"
 start_server "$ibs" perf server
 rm -f /run/perf.json
-for test in pingpong stream write read connect register; do
+for test in pingpong stream write read connect register tagged; do
 	result "$test" json_run --test $test
 	result "${test}_verified" json_run --test $test --size 3001 --batch 3 --verify
 done

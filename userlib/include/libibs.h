@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * libibs: one-sided RDMA on AF_IBS sockets, and the module's devices, counters
- * and settings. docs/library.md is the guide.
+ * libibs: one-sided RDMA and tagged messages on AF_IBS sockets, and the module's
+ * devices, counters and settings. libibs(3) is the guide.
  *
  * A call returns 0 or a count, or a negative errno. Any call may be made from
  * any thread. Like a variable, one view or batch is for one thread at a time.
@@ -14,6 +14,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/uio.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -102,6 +103,67 @@ int ibs_cancel(int sock);
 int ibs_abort(int sock);
 /* Waits for a sign of life from the peer's kernel. With a timeout of 0 it only asks. */
 int ibs_check(int sock, int timeout_ms);
+
+/*
+ * Tagged messages. A name is "HOST:PORT" or "[IPV6]:PORT". An endpoint's own
+ * may have port 0, or no host for every address.
+ */
+#define IBS_NAME_MAX		80		/* holds any numeric name */
+#define IBS_MAX_MESSAGE		(1U << 30)	/* the most that max_message can be */
+
+struct ibs_endpoint;
+
+/* Grows at the end. Zero gives the default. */
+struct ibs_endpoint_options {
+	size_t size;			/* of this struct */
+	const char *device;
+	size_t max_message;		/* that it receives: 64 MiB */
+	size_t max_unclaimed;		/* bytes kept while no receiver asks: 128 MiB */
+	size_t max_queued;		/* bytes copied for one slow peer: 16 MiB */
+	size_t max_peers;		/* that may connect to it: 4,096 */
+};
+
+/* Never changes. */
+struct ibs_envelope {
+	uint64_t tag;
+	size_t length;
+	char sender[IBS_NAME_MAX];	/* where it listens */
+};
+
+struct ibs_message {
+	struct ibs_envelope envelope;
+	void *data;
+};
+
+/* @options may be NULL. */
+int ibs_endpoint_open(struct ibs_endpoint **endpoint, const char *name,
+		      const struct ibs_endpoint_options *options);
+/* From now on every call that sends or waits gives -ESHUTDOWN, those in progress too. */
+void ibs_endpoint_shutdown(struct ibs_endpoint *endpoint);
+/* Shuts down, waits for the calls in progress, and frees the endpoint. */
+void ibs_endpoint_close(struct ibs_endpoint *endpoint);
+/* Returns the port. */
+int ibs_endpoint_name(const struct ibs_endpoint *endpoint, char name[IBS_NAME_MAX]);
+/* For poll(): readable while a message is unclaimed. */
+int ibs_endpoint_fd(struct ibs_endpoint *endpoint);
+
+/* Each waits until the kernel has the message. With a timeout of 0 it queues a copy instead. */
+int ibs_tagged_send(struct ibs_endpoint *endpoint, const char *peer, uint64_t tag,
+		    const void *data, size_t length, int timeout_ms);
+int ibs_tagged_sendv(struct ibs_endpoint *endpoint, const char *peer, uint64_t tag,
+		     const struct iovec *pieces, size_t count, int timeout_ms);
+/* Waits until no copy is queued. If one was lost, gives the error and @peer, which may be NULL. */
+int ibs_tagged_flush(struct ibs_endpoint *endpoint, char peer[IBS_NAME_MAX], int timeout_ms);
+
+/* -EMSGSIZE if the message was cut to @size. @envelope, which may be NULL, has its length. */
+int ibs_tagged_recv(struct ibs_endpoint *endpoint, uint64_t tag, void *data, size_t size,
+		    struct ibs_envelope *envelope, int timeout_ms);
+int ibs_tagged_take(struct ibs_endpoint *endpoint, uint64_t tag, struct ibs_message **message,
+		    int timeout_ms);
+/* Describes the oldest unclaimed message of any tag, and leaves it. */
+int ibs_tagged_peek(struct ibs_endpoint *endpoint, struct ibs_envelope *envelope, int timeout_ms);
+/* A message may outlive its endpoint. */
+void ibs_message_free(struct ibs_message *message);
 
 /*
  * Lists. Each calls @visit for every entry of the caller's network namespace,

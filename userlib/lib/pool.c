@@ -1,12 +1,9 @@
 // SPDX-License-Identifier: MIT
 #include <pthread.h>
 #include <stdlib.h>
-#include <time.h>
 
+#include "deadline.h"
 #include "private.h"
-
-#define NSEC_PER_MSEC	1000000L
-#define NSEC_PER_SEC	1000000000L
 
 struct slot {
 	struct ibs_memory memory;
@@ -56,15 +53,10 @@ static int release_slot(struct ibs_memory *memory)
 
 static void init_pool(struct ibs_pool *pool, size_t size, size_t count)
 {
-	pthread_condattr_t attr;
-
 	pool->size = size;
 	pool->holders = 1;
 	pthread_mutex_init(&pool->lock, NULL);
-	pthread_condattr_init(&attr);
-	pthread_condattr_setclock(&attr, CLOCK_MONOTONIC);
-	pthread_cond_init(&pool->freed, &attr);
-	pthread_condattr_destroy(&attr);
+	pthread_cond_init(&pool->freed, NULL);
 
 	while (count--) {
 		struct slot *slot = &pool->slots[count];
@@ -104,28 +96,14 @@ int ibs_pool_create(struct ibs_pool **created, int owner, size_t size, size_t co
 	return 0;
 }
 
-static void await_free_slot(struct ibs_pool *pool, int timeout_ms)
-{
-	struct timespec deadline;
-	int err = 0;
-
-	clock_gettime(CLOCK_MONOTONIC, &deadline);
-	deadline.tv_nsec += timeout_ms % 1000 * NSEC_PER_MSEC;
-	deadline.tv_sec += timeout_ms / 1000 + deadline.tv_nsec / NSEC_PER_SEC;
-	deadline.tv_nsec %= NSEC_PER_SEC;
-
-	while (!pool->free && !err)
-		err = timeout_ms < 0 ? pthread_cond_wait(&pool->freed, &pool->lock) :
-				       pthread_cond_timedwait(&pool->freed, &pool->lock, &deadline);
-}
-
 int ibs_pool_get(struct ibs_pool *pool, struct ibs_buffer *buffer, int timeout_ms)
 {
+	struct deadline deadline = deadline_after(timeout_ms);
 	struct slot *slot;
 
 	pthread_mutex_lock(&pool->lock);
-	if (!pool->free && timeout_ms)
-		await_free_slot(pool, timeout_ms);
+	while (!pool->free && wait_until(&pool->freed, &pool->lock, &deadline))
+		;
 	slot = pool->free;
 	if (slot) {
 		pool->free = slot->next_free;

@@ -11,11 +11,12 @@ static const struct command {
 } commands[] = {
 	{ "dev", dev_main }, { "sockets", sockets_main }, { "stat", stat_main },
 	{ "monitor", monitor_main }, { "set", set_main }, { "doctor", doctor_main },
-	{ "perf", perf_main },
+	{ "perf", perf_main }, { "run", run_main },
 };
 
 static const char usage[] =
 	"Usage: ibs COMMAND [--json] [--help]\n"
+	"       ibs --version\n"
 	"\n"
 	"  dev       devices and ports\n"
 	"  sockets   sockets, what each is doing, and why one failed\n"
@@ -23,7 +24,8 @@ static const char usage[] =
 	"  monitor   changes to devices and ports, as they happen\n"
 	"  set       the device filter, zones and per-user limits\n"
 	"  doctor    find what is wrong, and what to do about it\n"
-	"  perf      measure between two hosts\n";
+	"  perf      measure between two hosts\n"
+	"  run       run a program with its TCP sockets on AF_IBS\n";
 
 static int run(const struct command *command, int argc, char **argv)
 {
@@ -44,6 +46,8 @@ int main(int argc, char **argv)
 		bad_usage(usage);
 	if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help"))
 		return fputs(usage, stdout) < 0;
+	if (!strcmp(argv[1], "--version") || !strcmp(argv[1], "-V"))
+		return puts("ibs " VERSION) < 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
 		if (!strcmp(argv[1], commands[i].name))

@@ -9,10 +9,10 @@
 #include "perf.h"
 
 const char *const perf_test_names[PERF_TESTS] = {
-	"pingpong", "stream", "write", "read", "connect", "register",
+	"pingpong", "stream", "write", "read", "connect", "register", "tagged",
 };
 
-static const uint64_t default_sizes[PERF_TESTS] = { 64, 65536, 65536, 65536, 1, 1 << 20 };
+static const uint64_t default_sizes[PERF_TESTS] = { 64, 65536, 65536, 65536, 1, 1 << 20, 64 };
 
 static const char usage[] =
 	"Usage: ibs perf server [--port PORT]\n"
@@ -20,7 +20,8 @@ static const char usage[] =
 	"\n"
 	"The server serves one client after another until it is stopped.\n"
 	"\n"
-	"  --test TEST      pingpong (the default), stream, write, read, connect or register\n"
+	"  --test TEST      pingpong (the default), stream, write, read, connect,\n"
+	"                   register or tagged\n"
 	"  --size BYTES     of a message, request or region; K, M and G are powers of 1024\n"
 	"  --batch N        requests in a batch, or other operations timed as one (1)\n"
 	"  --time SECONDS   how long to run (5)\n"

@@ -14,9 +14,12 @@
 #define PERF_MAX_BYTES		(1ULL << 30)	/* size times batch */
 /* How long either end waits for a silent other. */
 #define PERF_PATIENCE_S		30
+/* Of every tagged message. An empty one ends the test. */
+#define PERF_TAG		1
 
 enum perf_test {
-	PERF_PINGPONG, PERF_STREAM, PERF_WRITE, PERF_READ, PERF_CONNECT, PERF_REGISTER, PERF_TESTS
+	PERF_PINGPONG, PERF_STREAM, PERF_WRITE, PERF_READ, PERF_CONNECT, PERF_REGISTER, PERF_TAGGED,
+	PERF_TESTS
 };
 
 /* Both are big-endian. */
@@ -31,6 +34,8 @@ struct perf_plan {
 struct perf_reply {
 	__be64 bytes;			/* in the last one: stream bytes that arrived */
 	struct ibs_remote remote;
+	__be32 port;			/* of the server's endpoint */
+	__be32 reserved;
 	char error[160];		/* empty if all is well */
 };
 
@@ -58,6 +63,8 @@ int perf_client(const struct perf_options *options);
 uint64_t now_ns(void);
 int send_all(int fd, const void *data, size_t len);
 int recv_all(int fd, void *data, size_t len);
+int open_endpoint(struct ibs_endpoint **endpoint, int fd, size_t size);
+void name_at(char name[IBS_NAME_MAX], int fd, bool of_peer, unsigned int port);
 void set_patience(int fd);
 const char *explain(int fd, int error);
 void fill_pattern(void *data, size_t len, uint64_t position);

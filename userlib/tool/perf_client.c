@@ -24,6 +24,8 @@ struct client {
 	struct ibs_buffer region;
 	struct ibs_remote remote;
 	struct ibs_batch *batch;
+	struct ibs_endpoint *endpoint;
+	char peer[IBS_NAME_MAX];
 
 	uint64_t operations;
 	uint64_t elapsed_ns;
@@ -86,25 +88,50 @@ static void open_session(struct client *client)
 		.batch = htobe32(options->batch),
 		.verify = htobe32(options->verify),
 	};
+	struct perf_reply reply;
 
 	dial(client);
 	check(client, send_all(client->fd, &plan, sizeof(plan)));
 	if (!client->operations && !poll(&(struct pollfd) { client->fd, POLLIN, 0 }, 1, 2000))
 		warnx("waiting for the server, which may be serving another client");
-	client->remote = read_reply(client).remote;
+	reply = read_reply(client);
+	client->remote = reply.remote;
+	if (options->test == PERF_TAGGED) {
+		name_at(client->peer, client->fd, true, be32toh(reply.port));
+		check(client, open_endpoint(&client->endpoint, client->fd, client->size));
+	}
 	set_patience(client->fd);
+}
+
+static int send_tagged(struct client *client, size_t length)
+{
+	return ibs_tagged_send(client->endpoint, client->peer, PERF_TAG, client->out, length,
+			       PERF_PATIENCE_S * 1000);
+}
+
+static int receive_message(struct client *client)
+{
+	struct ibs_envelope envelope;
+
+	if (!client->endpoint)
+		return recv_all(client->fd, client->in, client->size);
+	return ibs_tagged_recv(client->endpoint, PERF_TAG, client->in, client->size, &envelope,
+			       PERF_PATIENCE_S * 1000) ?:
+	       envelope.length == client->size ? 0 : -EILSEQ;
 }
 
 static int send_message(struct client *client)
 {
 	if (client->options->verify)
 		fill_pattern(client->out, client->size, position(client));
+	if (client->endpoint)
+		return send_tagged(client, client->size);
 	return send_all(client->fd, client->out, client->size);
 }
 
 static int round_trip(struct client *client)
 {
-	int err = send_message(client) ?: recv_all(client->fd, client->in, client->size);
+	int err = send_message(client) ?: receive_message(client);
 
 	if (!err && client->options->verify && memcmp(client->in, client->out, client->size))
 		return -EILSEQ;
@@ -172,6 +199,7 @@ static const struct test {
 	[PERF_READ]	= { read_batch, true, 1 },
 	[PERF_CONNECT]	= { reconnect, false, 0 },
 	[PERF_REGISTER]	= { register_once, false, 0 },
+	[PERF_TAGGED]	= { round_trip, false, 2 },
 };
 
 static void prepare_batch(struct client *client)
@@ -266,6 +294,8 @@ static void finish(struct client *client)
 	if (client->options->test == PERF_CONNECT)
 		return;
 
+	if (client->endpoint)
+		check(client, send_tagged(client, 0));
 	check(client, shutdown(client->fd, SHUT_WR) ? -errno : 0);
 	arrived = be64toh(read_reply(client).bytes);
 	if (client->options->test == PERF_STREAM && arrived != position(client))

@@ -2,6 +2,7 @@
 /* What both ends of ibs perf need. */
 #include <endian.h>
 #include <errno.h>
+#include <netdb.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
@@ -50,6 +51,28 @@ int recv_all(int fd, void *data, size_t len)
 			done += got;
 	}
 	return 0;
+}
+
+/* An endpoint's name for @port, at one end of the connection @fd. */
+void name_at(char name[IBS_NAME_MAX], int fd, bool of_peer, unsigned int port)
+{
+	char host[IBS_NAME_MAX - sizeof("[]:65535")] = "";
+	struct sockaddr_storage storage = {};
+	struct sockaddr *address = (struct sockaddr *)&storage;
+	socklen_t len = sizeof(storage);
+
+	if (!(of_peer ? getpeername(fd, address, &len) : getsockname(fd, address, &len)))
+		getnameinfo(address, len, host, sizeof(host), NULL, 0, NI_NUMERICHOST);
+	snprintf(name, IBS_NAME_MAX, "[%s]:%u", host, (uint16_t)port);
+}
+
+int open_endpoint(struct ibs_endpoint **endpoint, int fd, size_t size)
+{
+	struct ibs_endpoint_options options = { .size = sizeof(options), .max_message = size };
+	char name[IBS_NAME_MAX];
+
+	name_at(name, fd, false, 0);
+	return ibs_endpoint_open(endpoint, name, &options);
 }
 
 void set_patience(int fd)

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <netdb.h>
 #include <netinet/in.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -18,6 +19,7 @@ struct session {
 	size_t size, total;	/* of one operation, and of a batch */
 	bool verify;
 	struct ibs_buffer region;
+	struct ibs_endpoint *endpoint;
 	char *scratch;
 	uint64_t received;
 };
@@ -54,6 +56,8 @@ static int prepare(struct session *session, struct ibs_remote *remote)
 		session->scratch = malloc(session->size + READ_SIZE);
 		return session->scratch ? 0 : -ENOMEM;
 	}
+	if (session->test == PERF_TAGGED)
+		return open_endpoint(&session->endpoint, session->fd, session->size);
 	if (session->test == PERF_REGISTER && !session->verify)
 		return 0;
 
@@ -123,8 +127,31 @@ static int stand_by(struct session *session)
 	return err;
 }
 
+/* The stream is looked at only while no message comes, to see if the client has gone. */
+static int echo_tagged(struct session *session)
+{
+	for (int silent_s = 0; silent_s < PERF_PATIENCE_S;) {
+		struct ibs_message *message;
+		int err = ibs_tagged_take(session->endpoint, PERF_TAG, &message, 1000);
+		size_t length = err ? 0 : message->envelope.length;
+
+		silent_s = err ? silent_s + 1 : 0;
+		if (err == -ETIMEDOUT && !poll(&(struct pollfd) { session->fd, POLLIN, 0 }, 1, 0))
+			continue;
+		err = !length ? stand_by(session) :
+		      ibs_tagged_send(session->endpoint, message->envelope.sender, PERF_TAG,
+				      message->data, length, PERF_PATIENCE_S * 1000);
+		ibs_message_free(message);
+		if (err)
+			return err;
+	}
+	return -ETIMEDOUT;
+}
+
 static int run(struct session *session)
 {
+	if (session->test == PERF_TAGGED)
+		return echo_tagged(session);
 	if (session->test == PERF_PINGPONG || session->test == PERF_CONNECT)
 		return echo(session);
 	if (session->test == PERF_STREAM)
@@ -138,6 +165,8 @@ static int reply(const struct session *session, const struct ibs_remote *remote,
 {
 	struct perf_reply reply = { .bytes = htobe64(session->received), .remote = *remote };
 
+	if (session->endpoint)
+		reply.port = htobe32(ibs_endpoint_name(session->endpoint, NULL));
 	if (err)
 		snprintf(reply.error, sizeof(reply.error), "%s", explain(session->fd, err));
 	return send_all(session->fd, &reply, sizeof(reply));
@@ -166,6 +195,7 @@ static void serve(int fd, const char *client)
 	if (err || session.test != PERF_CONNECT)
 		reply(&session, &remote, err);
 	ibs_buffer_release(&session.region);
+	ibs_endpoint_close(session.endpoint);
 	free(session.scratch);
 }
 

@@ -27,5 +27,6 @@ int monitor_main(int argc, char **argv);
 int set_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);
 int perf_main(int argc, char **argv);
+int run_main(int argc, char **argv);
 
 #endif

@@ -1,0 +1,81 @@
+#!/usr/bin/python3 -B
+# SPDX-License-Identifier: GPL-2.0
+"""The TCP classes of CPython's test_socket: on TCP, and then under "ibs run"."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import unittest
+from pathlib import Path
+
+import tap
+
+IBS = os.environ["IBS_TOP"] + "/build/bin/ibs"
+PACKETS = Path("/sys/class/infiniband/rxe0/ports/1/hw_counters/sent_pkts")
+CLASSES = "TCP|FileObject|NetworkConnection|Sendfile|CreateServer|ContextManagers|Inheritance"
+# docs/run.md gives the reason for each.
+DIFFERENCES = {}
+
+results = {}
+
+
+class Outcomes(unittest.TestResult):
+    def __init__(self):
+        super().__init__()
+        self.all = {}
+
+    def startTest(self, test):
+        self.all[test.id().split(".", 2)[2]] = "passed"
+
+    def stopTestRun(self):
+        for test, why in self.errors + self.failures + self.skipped:
+            self.all[test.id().split(".", 2)[2]] = why.strip().splitlines()[-1]
+
+
+def report():
+    from test import test_socket
+
+    outcomes = Outcomes()
+    for name, each in vars(test_socket).items():
+        if re.search(CLASSES, name) and issubclass(each, unittest.TestCase):
+            unittest.defaultTestLoader.loadTestsFromTestCase(each).run(outcomes)
+    outcomes.stopTestRun()
+    print(json.dumps(outcomes.all))
+
+
+def tcp_segments():
+    return re.findall(r"^Tcp: .*", Path("/proc/net/snmp").read_text(), re.M)[1].split()[10]
+
+
+def run(*under):
+    return json.loads(subprocess.run([*under, sys.executable, "-B", __file__, "--report"],
+                                     check=True, stdout=subprocess.PIPE, cwd="/run").stdout)
+
+
+@tap.test
+def on_tcp():
+    results["tcp"] = run()
+    passed = [name for name, outcome in results["tcp"].items() if outcome == "passed"]
+    print(f"# {len(passed)} of {len(results['tcp'])} pass")
+    assert len(passed) > 200
+
+
+@tap.test
+def rxe_carries_them():
+    packets, segments = int(PACKETS.read_text()), tcp_segments()
+    results["ibs"] = run(IBS, "run")
+    assert int(PACKETS.read_text()) - packets > 10000
+    assert tcp_segments() == segments
+
+
+@tap.test
+def with_the_same_results():
+    assert results["ibs"].keys() == results["tcp"].keys()
+    differences = {name: outcome for name, outcome in results["ibs"].items()
+                   if outcome != results["tcp"][name]}
+    assert differences == DIFFERENCES, json.dumps(differences, indent=1)
+
+
+sys.exit(report() if "--report" in sys.argv else tap.main())

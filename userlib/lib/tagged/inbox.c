@@ -1,0 +1,337 @@
+// SPDX-License-Identifier: MIT
+/*
+ * A message is given all its memory when its frame is read. If there is none to
+ * give, its link stalls, and the stream holds the sender back. Memory is kept
+ * in reserve for small messages and for those that a receiver wants, so that a
+ * flood of others cannot keep them out.
+ */
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+
+#include "tagged.h"
+
+/* What each peer may have here, whatever the others have. */
+#define PEER_ALLOWANCE		(64 * 1024)
+/* For a message's mailbox, and the allocator's own use. */
+#define MESSAGE_OVERHEAD	(sizeof(struct message) + sizeof(struct mailbox) + 96)
+
+struct receiver {
+	struct message *message;
+	pthread_cond_t woken;
+	TAILQ_ENTRY(receiver) in_mailbox;
+	LIST_ENTRY(receiver) in_endpoint;
+};
+
+/* Exists while one of its queues has something. Never both do. */
+struct mailbox {
+	uint64_t tag;			/* first, as the key of its table */
+	TAILQ_HEAD(, message) messages;
+	TAILQ_HEAD(, receiver) receivers;
+};
+
+static int compare_tags(const void *a, const void *b)
+{
+	uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
+
+	return (left > right) - (left < right);
+}
+
+static struct mailbox *find_mailbox(const struct ibs_endpoint *endpoint, uint64_t tag)
+{
+	struct mailbox **found = tfind(&tag, &endpoint->mailboxes, compare_tags);
+
+	return found ? *found : NULL;
+}
+
+static struct mailbox *open_mailbox(struct ibs_endpoint *endpoint, uint64_t tag)
+{
+	struct mailbox *mailbox = find_mailbox(endpoint, tag);
+
+	if (mailbox)
+		return mailbox;
+	mailbox = malloc(sizeof(*mailbox));
+	if (!mailbox)
+		return NULL;
+
+	mailbox->tag = tag;
+	TAILQ_INIT(&mailbox->messages);
+	TAILQ_INIT(&mailbox->receivers);
+	if (tsearch(mailbox, &endpoint->mailboxes, compare_tags))
+		return mailbox;
+	free(mailbox);
+	return NULL;
+}
+
+static void close_if_empty(struct ibs_endpoint *endpoint, struct mailbox *mailbox)
+{
+	if (TAILQ_EMPTY(&mailbox->messages) && TAILQ_EMPTY(&mailbox->receivers)) {
+		tdelete(mailbox, &endpoint->mailboxes, compare_tags);
+		free(mailbox);
+	}
+}
+
+static void retry_stalled(struct ibs_endpoint *endpoint)
+{
+	if (endpoint->may_resume || TAILQ_EMPTY(&endpoint->stalled))
+		return;
+	endpoint->may_resume = true;
+	ibs_peer_wake_thread(endpoint);
+}
+
+static void uncharge(struct ibs_endpoint *endpoint, struct message *message)
+{
+	size_t cost = message->public.envelope.length + MESSAGE_OVERHEAD;
+	struct peer *peer = message->peer;
+
+	endpoint->held -= cost;
+	peer->held -= cost;
+	if (!peer->held && LIST_EMPTY(&peer->links))
+		ibs_peer_touch(endpoint, peer);
+	retry_stalled(endpoint);
+}
+
+/* With nothing unclaimed, a program that polls would not know what to ask for. */
+static bool is_wanted(const struct ibs_endpoint *endpoint, const struct link *link)
+{
+	const struct mailbox *mailbox = find_mailbox(endpoint, link->next.tag);
+
+	return link->asked_for || TAILQ_EMPTY(&endpoint->unclaimed) ||
+	       (mailbox && !TAILQ_EMPTY(&mailbox->receivers));
+}
+
+static bool has_room(const struct ibs_endpoint *endpoint, const struct link *link, size_t cost)
+{
+	const struct ibs_endpoint_options *options = &endpoint->options;
+	uint64_t reserve = 2 * ((uint64_t)options->max_message + MESSAGE_OVERHEAD);
+	uint64_t total = (uint64_t)endpoint->held + cost;
+
+	return link->peer->held + cost <= PEER_ALLOWANCE || total <= options->max_unclaimed ||
+	       (total - options->max_unclaimed <= reserve && is_wanted(endpoint, link));
+}
+
+static void set_stalled(struct ibs_endpoint *endpoint, struct link *link, bool stalled)
+{
+	if (stalled == link->stalled)
+		return;
+	link->stalled = stalled;
+	link->asked_for = false;
+	if (stalled)
+		TAILQ_INSERT_TAIL(&endpoint->stalled, link, in_stalled);
+	else
+		TAILQ_REMOVE(&endpoint->stalled, link, in_stalled);
+	ibs_link_watch(endpoint, link);
+}
+
+/* Makes link->message from link->next. False if the link has stalled or failed instead. */
+bool ibs_inbox_admit(struct ibs_endpoint *endpoint, struct link *link)
+{
+	size_t cost = link->next.length + MESSAGE_OVERHEAD;
+	struct message *message;
+
+	set_stalled(endpoint, link, !has_room(endpoint, link, cost));
+	if (link->stalled)
+		return false;
+
+	message = malloc(sizeof(*message) + link->next.length);
+	if (!message) {
+		ibs_link_fail(endpoint, link, -ENOMEM);
+		return false;
+	}
+	message->public = (struct ibs_message) { link->next, message->data };
+	message->peer = link->peer;
+	link->message = message;
+	link->arrived = 0;
+	link->peer->held += cost;
+	endpoint->held += cost;
+	return true;
+}
+
+/* For a link that has failed. */
+void ibs_inbox_abandon(struct ibs_endpoint *endpoint, struct link *link)
+{
+	set_stalled(endpoint, link, false);
+	if (link->message)
+		uncharge(endpoint, link->message);
+	free(link->message);
+	link->message = NULL;
+}
+
+static void keep(struct ibs_endpoint *endpoint, struct mailbox *mailbox, struct message *message)
+{
+	if (TAILQ_EMPTY(&endpoint->unclaimed)) {
+		pthread_cond_broadcast(&endpoint->changed);
+		if (endpoint->is_polled)
+			eventfd_write(endpoint->ready, 1);
+	}
+	TAILQ_INSERT_TAIL(&mailbox->messages, message, in_mailbox);
+	TAILQ_INSERT_TAIL(&endpoint->unclaimed, message, in_unclaimed);
+}
+
+/* All of link->message has arrived. */
+void ibs_inbox_deliver(struct ibs_endpoint *endpoint, struct link *link)
+{
+	struct mailbox *mailbox = open_mailbox(endpoint, link->next.tag);
+	struct message *message = link->message;
+	struct receiver *receiver;
+
+	if (!mailbox) {
+		ibs_link_fail(endpoint, link, -ENOMEM);
+		return;
+	}
+	link->message = NULL;
+	receiver = TAILQ_FIRST(&mailbox->receivers);
+	if (!receiver) {
+		keep(endpoint, mailbox, message);
+		return;
+	}
+
+	TAILQ_REMOVE(&mailbox->receivers, receiver, in_mailbox);
+	close_if_empty(endpoint, mailbox);
+	uncharge(endpoint, message);
+	receiver->message = message;
+	pthread_cond_signal(&receiver->woken);
+}
+
+static struct message *claim_first(struct ibs_endpoint *endpoint, struct mailbox *mailbox)
+{
+	struct message *message = TAILQ_FIRST(&mailbox->messages);
+	eventfd_t count;
+
+	TAILQ_REMOVE(&mailbox->messages, message, in_mailbox);
+	TAILQ_REMOVE(&endpoint->unclaimed, message, in_unclaimed);
+	if (endpoint->is_polled && TAILQ_EMPTY(&endpoint->unclaimed))
+		eventfd_read(endpoint->ready, &count);
+	close_if_empty(endpoint, mailbox);
+	uncharge(endpoint, message);
+	return message;
+}
+
+/* The wish outlasts the call, which may not wait at all. */
+static void ask_for(struct ibs_endpoint *endpoint, uint64_t tag)
+{
+	struct link *link;
+
+	TAILQ_FOREACH(link, &endpoint->stalled, in_stalled) {
+		if (link->next.tag == tag && !link->asked_for) {
+			link->asked_for = true;
+			retry_stalled(endpoint);
+			return;
+		}
+	}
+}
+
+static struct message *await_message(struct ibs_endpoint *endpoint, struct mailbox *mailbox,
+				     int timeout_ms)
+{
+	struct receiver receiver = { .woken = PTHREAD_COND_INITIALIZER };
+	struct deadline deadline = deadline_after(timeout_ms);
+
+	TAILQ_INSERT_TAIL(&mailbox->receivers, &receiver, in_mailbox);
+	LIST_INSERT_HEAD(&endpoint->receivers, &receiver, in_endpoint);
+	ask_for(endpoint, mailbox->tag);
+	while (!receiver.message && !endpoint->is_shut &&
+	       wait_until(&receiver.woken, &endpoint->lock, &deadline))
+		;
+
+	LIST_REMOVE(&receiver, in_endpoint);
+	if (!receiver.message) {
+		TAILQ_REMOVE(&mailbox->receivers, &receiver, in_mailbox);
+		close_if_empty(endpoint, mailbox);
+	}
+	pthread_cond_destroy(&receiver.woken);
+	return receiver.message;
+}
+
+static int take_locked(struct ibs_endpoint *endpoint, uint64_t tag, struct message **message,
+		       int timeout_ms)
+{
+	struct mailbox *mailbox;
+
+	if (endpoint->is_shut)
+		return -ESHUTDOWN;
+	mailbox = open_mailbox(endpoint, tag);
+	if (!mailbox)
+		return -ENOMEM;
+
+	*message = TAILQ_EMPTY(&mailbox->messages) ? await_message(endpoint, mailbox, timeout_ms) :
+						     claim_first(endpoint, mailbox);
+	return *message ? 0 : endpoint->is_shut ? -ESHUTDOWN : -ETIMEDOUT;
+}
+
+int ibs_tagged_take(struct ibs_endpoint *endpoint, uint64_t tag, struct ibs_message **taken,
+		    int timeout_ms)
+{
+	int cancel_state = enter(endpoint);
+	struct message *message = NULL;
+	int err = take_locked(endpoint, tag, &message, timeout_ms);
+
+	leave(endpoint, cancel_state);
+	*taken = message ? &message->public : NULL;
+	return err;
+}
+
+void ibs_message_free(struct ibs_message *message)
+{
+	free(message);
+}
+
+int ibs_tagged_recv(struct ibs_endpoint *endpoint, uint64_t tag, void *data, size_t size,
+		    struct ibs_envelope *envelope, int timeout_ms)
+{
+	struct ibs_message *message;
+	int err = ibs_tagged_take(endpoint, tag, &message, timeout_ms);
+
+	if (err)
+		return err;
+	if (size)
+		memcpy(data, message->data, smaller(size, message->envelope.length));
+	if (envelope)
+		*envelope = message->envelope;
+	err = message->envelope.length > size ? -EMSGSIZE : 0;
+	ibs_message_free(message);
+	return err;
+}
+
+int ibs_tagged_peek(struct ibs_endpoint *endpoint, struct ibs_envelope *envelope, int timeout_ms)
+{
+	struct deadline deadline = deadline_after(timeout_ms);
+	int cancel_state = enter(endpoint), err = 0;
+
+	while (TAILQ_EMPTY(&endpoint->unclaimed) && !endpoint->is_shut &&
+	       wait_until(&endpoint->changed, &endpoint->lock, &deadline))
+		;
+	if (endpoint->is_shut)
+		err = -ESHUTDOWN;
+	else if (TAILQ_EMPTY(&endpoint->unclaimed))
+		err = -ETIMEDOUT;
+	else
+		*envelope = TAILQ_FIRST(&endpoint->unclaimed)->public.envelope;
+	leave(endpoint, cancel_state);
+	return err;
+}
+
+int ibs_endpoint_fd(struct ibs_endpoint *endpoint)
+{
+	int cancel_state = enter(endpoint);
+
+	if (!endpoint->is_polled && !TAILQ_EMPTY(&endpoint->unclaimed))
+		eventfd_write(endpoint->ready, 1);
+	endpoint->is_polled = true;
+	leave(endpoint, cancel_state);
+	return endpoint->ready;
+}
+
+/* The endpoint is shut. Frees the unclaimed messages, and wakes whoever waits for one. */
+void ibs_inbox_stop(struct ibs_endpoint *endpoint)
+{
+	struct receiver *receiver;
+	struct message *message;
+
+	while ((message = TAILQ_FIRST(&endpoint->unclaimed)))
+		free(claim_first(endpoint, find_mailbox(endpoint, message->public.envelope.tag)));
+	LIST_FOREACH(receiver, &endpoint->receivers, in_endpoint)
+		pthread_cond_signal(&receiver->woken);
+	eventfd_write(endpoint->ready, 1);
+}

@@ -1,0 +1,202 @@
+// SPDX-License-Identifier: MIT
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "tagged.h"
+
+#define GREETING_PATIENCE_MS	30000
+
+/* Returns a descriptor, or a negative errno. */
+int ibs_link_socket(const struct ibs_endpoint *endpoint, int family)
+{
+	int fd = socket(AF_IBS, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, family), err;
+
+	if (fd < 0)
+		return -errno;
+	if (!setsockopt(fd, SOL_IBS, IBS_DEVICE, endpoint->device, strlen(endpoint->device)))
+		return fd;
+	err = -errno;
+	close(fd);
+	return err;
+}
+
+static uint32_t wanted_events(const struct link *link)
+{
+	const struct peer *peer = link->peer;
+	bool writes;
+
+	if (link->error)
+		return 0;
+	if (link->state == LINK_CONNECTING)
+		return EPOLLOUT;
+
+	writes = link->state == LINK_OPEN && link == peer->primary && !link->write_error &&
+		 !TAILQ_EMPTY(&peer->queue) && !TAILQ_FIRST(&peer->queue)->busy;
+	return (link->stalled ? 0 : EPOLLIN) | (writes ? EPOLLOUT : 0);
+}
+
+/* A link that wants nothing leaves epoll, which would go on reporting its errors. */
+void ibs_link_watch(struct ibs_endpoint *endpoint, struct link *link)
+{
+	struct epoll_event event = { .events = wanted_events(link), .data.ptr = link };
+	int op = !event.events ? EPOLL_CTL_DEL : link->events ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
+
+	if (event.events == link->events)
+		return;
+	/* Only adding can fail. */
+	if (epoll_ctl(endpoint->epoll, op, link->fd, &event) && op == EPOLL_CTL_ADD)
+		ibs_link_fail(endpoint, link, -errno);
+	else
+		link->events = event.events;
+}
+
+static void stop_timing(struct ibs_endpoint *endpoint, struct link *link)
+{
+	if (link->greeting_due)
+		TAILQ_REMOVE(&endpoint->ungreeted, link, in_ungreeted);
+	link->greeting_due = 0;
+}
+
+void ibs_link_move(struct ibs_endpoint *endpoint, struct link *link, enum link_state state)
+{
+	link->state = state;
+	stop_timing(endpoint, link);
+	if (state == LINK_DIALLED || state == LINK_ANONYMOUS) {
+		link->greeting_due = now_ms() + GREETING_PATIENCE_MS;
+		TAILQ_INSERT_TAIL(&endpoint->ungreeted, link, in_ungreeted);
+	}
+	ibs_link_watch(endpoint, link);
+}
+
+/* A link with no peer has no review, so the thread frees that when it has handled it. */
+void ibs_link_fail(struct ibs_endpoint *endpoint, struct link *link, int error)
+{
+	link->error = link->error ?: error;
+	if (link->events)
+		epoll_ctl(endpoint->epoll, EPOLL_CTL_DEL, link->fd, NULL);
+	link->events = 0;
+	if (link->peer) {
+		stop_timing(endpoint, link);
+		ibs_peer_touch(endpoint, link->peer);
+	}
+}
+
+void ibs_link_free(struct ibs_endpoint *endpoint, struct link *link)
+{
+	/* A child of fork() may have the socket open, so closing it is not enough. */
+	if (link->events)
+		epoll_ctl(endpoint->epoll, EPOLL_CTL_DEL, link->fd, NULL);
+	shutdown(link->fd, SHUT_WR);
+	/* Unread data would make the close a reset, which drops what is still unsent. */
+	recv(link->fd, link->stage, INT32_MAX, MSG_TRUNC);
+	close(link->fd);
+
+	stop_timing(endpoint, link);
+	if (link->peer)
+		LIST_REMOVE(link, in_peer);
+	endpoint->nr_links--;
+	free(link);
+}
+
+/* Takes @fd either way. */
+static struct link *new_link(struct ibs_endpoint *endpoint, int fd)
+{
+	struct link *link = calloc(1, sizeof(*link));
+
+	if (!link) {
+		close(fd);
+		return NULL;
+	}
+	link->fd = fd;
+	endpoint->nr_links++;
+	return link;
+}
+
+static int start_connect(const struct ibs_endpoint *endpoint, int fd, const struct peer *peer)
+{
+	union address source = endpoint->address;
+
+	port_of(&source) = 0;
+	if (!ibs_name_is_wildcard(&source) && bind(fd, &source.sa, sizeof(source)))
+		return -errno;
+	if (connect(fd, &peer->address.sa, sizeof(peer->address)) && errno != EINPROGRESS)
+		return -errno;
+	return 0;
+}
+
+/* Gives @peer its primary link. */
+int ibs_link_dial(struct ibs_endpoint *endpoint, struct peer *peer)
+{
+	int fd = ibs_link_socket(endpoint, peer->address.sa.sa_family);
+	struct link *link;
+	int err;
+
+	if (fd < 0)
+		return fd;
+	link = new_link(endpoint, fd);
+	if (!link)
+		return -ENOMEM;
+	err = start_connect(endpoint, fd, peer);
+	if (err) {
+		ibs_link_free(endpoint, link);
+		return err;
+	}
+
+	link->peer = peer;
+	LIST_INSERT_HEAD(&peer->links, link, in_peer);
+	peer->primary = link;
+	ibs_link_move(endpoint, link, LINK_CONNECTING);
+	return 0;
+}
+
+/* Takes one connection from the listener. */
+int ibs_link_accept(struct ibs_endpoint *endpoint)
+{
+	int fd = accept4(endpoint->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	size_t limit = endpoint->options.max_peers;
+	struct link *link;
+
+	if (fd < 0)
+		return -errno;
+	if (endpoint->nr_links >= limit || endpoint->nr_peers >= limit) {
+		close(fd);
+		return 0;
+	}
+	link = new_link(endpoint, fd);
+	if (!link)
+		return -ENOMEM;
+
+	link->local = ibs_name_of_socket(fd, false);
+	ibs_link_move(endpoint, link, LINK_ANONYMOUS);
+	if (link->error)
+		ibs_link_free(endpoint, link);
+	return 0;
+}
+
+/* These are the first bytes of the stream, so they all fit. */
+void ibs_link_greet(struct ibs_endpoint *endpoint, struct link *link)
+{
+	struct greeting greeting = {
+		.magic = htobe32(GREETING_MAGIC),
+		.version = FRAME_VERSION,
+		.oldest_version = FRAME_VERSION,
+		.port = port_of(&endpoint->address),
+		.max_message = htobe32(endpoint->options.max_message),
+		.id = htobe64(endpoint->id),
+	};
+	ssize_t sent = send(link->fd, &greeting, sizeof(greeting), MSG_NOSIGNAL);
+
+	if (sent != sizeof(greeting))
+		ibs_link_fail(endpoint, link, sent < 0 ? -errno : -ENOBUFS);
+}
+
+/* The connect has ended. If it failed, sending gives its error. */
+void ibs_link_connected(struct ibs_endpoint *endpoint, struct link *link)
+{
+	link->local = ibs_name_of_socket(link->fd, false);
+	ibs_link_greet(endpoint, link);
+	if (!link->error)
+		ibs_link_move(endpoint, link, LINK_DIALLED);
+}

@@ -1,0 +1,326 @@
+// SPDX-License-Identifier: MIT
+/*
+ * A sender with nothing ahead of it writes to the socket itself. What does not
+ * fit waits in its peer's queue, and the thread writes it from the sender's
+ * memory. It is copied only if the sender stops waiting.
+ */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tagged.h"
+
+#define PIECES_PER_WRITE	64
+#define MESSAGES_PER_TURN	64
+
+struct copy {
+	struct outgoing outgoing;
+	struct iovec piece;
+	char data[];
+};
+
+static void enqueue(struct peer *peer, struct outgoing *outgoing)
+{
+	TAILQ_INSERT_TAIL(&peer->queue, outgoing, in_queue);
+	peer->queued += outgoing->cost;
+}
+
+static void dequeue(struct peer *peer, struct outgoing *outgoing)
+{
+	TAILQ_REMOVE(&peer->queue, outgoing, in_queue);
+	peer->queued -= outgoing->cost;
+}
+
+static void finish(struct ibs_endpoint *endpoint, struct peer *peer, struct outgoing *outgoing,
+		   int result)
+{
+	dequeue(peer, outgoing);
+	if (outgoing->sender) {
+		outgoing->done = true;
+		outgoing->result = result;
+		pthread_cond_signal(outgoing->sender);
+		return;
+	}
+
+	if (result && !endpoint->lost_error) {
+		endpoint->lost_error = result;
+		snprintf(endpoint->lost_peer, sizeof(endpoint->lost_peer), "%s", peer->name);
+	}
+	if (!--endpoint->nr_copies || result)
+		pthread_cond_broadcast(&endpoint->changed);
+	free(outgoing);
+}
+
+/* Until relock(), the message stays in its queue and the peer keeps its links. */
+static void unlock_for(struct ibs_endpoint *endpoint, struct peer *peer, struct outgoing *outgoing)
+{
+	outgoing->busy = true;
+	peer->busy++;
+	pthread_mutex_unlock(&endpoint->lock);
+}
+
+static void relock(struct ibs_endpoint *endpoint, struct peer *peer, struct outgoing *outgoing)
+{
+	pthread_mutex_lock(&endpoint->lock);
+	outgoing->busy = false;
+	if (!--peer->busy && peer->review_put_off)
+		ibs_peer_touch(endpoint, peer);
+}
+
+static size_t unsent_frame(const struct outgoing *outgoing)
+{
+	return sizeof(outgoing->frame) - smaller(outgoing->sent, sizeof(outgoing->frame));
+}
+
+static size_t unsent_body(const struct outgoing *outgoing)
+{
+	return outgoing->length - outgoing->sent - unsent_frame(outgoing);
+}
+
+/* Returns how many pieces it has put in @vector. */
+static size_t gather(struct iovec *vector, struct outgoing *outgoing)
+{
+	const struct iovec *piece = outgoing->piece;
+	size_t count = 0, offset = outgoing->offset;
+
+	if (unsent_frame(outgoing))
+		vector[count++] = (struct iovec) {
+			(char *)&outgoing->frame + outgoing->sent, unsent_frame(outgoing)
+		};
+	for (size_t left = unsent_body(outgoing); left && count < PIECES_PER_WRITE; piece++) {
+		size_t len = piece->iov_len - offset;
+
+		if (len)
+			vector[count++] = (struct iovec) { (char *)piece->iov_base + offset, len };
+		left -= len;
+		offset = 0;
+	}
+	return count;
+}
+
+static void advance(struct outgoing *outgoing, size_t bytes)
+{
+	outgoing->offset += bytes - smaller(bytes, unsent_frame(outgoing));
+	outgoing->sent += bytes;
+	while (outgoing->offset && outgoing->offset >= outgoing->piece->iov_len)
+		outgoing->offset -= outgoing->piece++->iov_len;
+}
+
+static void fail_writing(struct ibs_endpoint *endpoint, struct peer *peer, int error)
+{
+	peer->primary->write_error = error;
+	ibs_peer_touch(endpoint, peer);
+}
+
+/* The message that may be written now, or NULL. */
+static struct outgoing *next_to_write(const struct peer *peer)
+{
+	struct outgoing *outgoing = TAILQ_FIRST(&peer->queue);
+	const struct link *link = peer->primary;
+
+	if (!link || link->state != LINK_OPEN || link->error || link->write_error)
+		return NULL;
+	return outgoing && !outgoing->busy ? outgoing : NULL;
+}
+
+/* One write of the queue's first message. True if that has left the queue. */
+static bool write_first(struct ibs_endpoint *endpoint, struct peer *peer)
+{
+	struct outgoing *outgoing = TAILQ_FIRST(&peer->queue);
+	struct iovec vector[PIECES_PER_WRITE];
+	struct msghdr header = { .msg_iov = vector };
+	const struct link *link = peer->primary;
+	ssize_t sent;
+
+	if (outgoing->length - sizeof(outgoing->frame) > link->peer_max_message) {
+		finish(endpoint, peer, outgoing, -EMSGSIZE);
+		return true;
+	}
+
+	header.msg_iovlen = gather(vector, outgoing);
+	unlock_for(endpoint, peer, outgoing);
+	sent = sendmsg(link->fd, &header, MSG_NOSIGNAL);
+	sent = sent < 0 ? -errno : sent;
+	relock(endpoint, peer, outgoing);
+
+	if (sent > 0)
+		advance(outgoing, sent);
+	else if (sent != -EAGAIN)
+		fail_writing(endpoint, peer, sent);
+	if (outgoing->sent == outgoing->length) {
+		finish(endpoint, peer, outgoing, 0);
+		return true;
+	}
+	/* Its sender may have run out of time meanwhile. */
+	if (outgoing->sender && outgoing->result)
+		pthread_cond_signal(outgoing->sender);
+	return false;
+}
+
+/* The thread's turn for a socket that has room. It is bounded, to be fair to the others. */
+void ibs_outbox_write(struct ibs_endpoint *endpoint, struct peer *peer)
+{
+	for (int i = 0; i < MESSAGES_PER_TURN; i++)
+		if (!next_to_write(peer) || !write_first(endpoint, peer))
+			break;
+}
+
+/* Empties the queue of a peer that is not busy. What has been routed elsewhere goes there. */
+void ibs_outbox_fail(struct ibs_endpoint *endpoint, struct peer *peer, int error)
+{
+	struct outgoing *outgoing;
+
+	while ((outgoing = TAILQ_FIRST(&peer->queue))) {
+		struct peer *other = outgoing->route->peer;
+
+		if (other == peer) {
+			finish(endpoint, peer, outgoing, error);
+			continue;
+		}
+		dequeue(peer, outgoing);
+		enqueue(other, outgoing);
+		ibs_peer_touch(endpoint, other);
+	}
+}
+
+/* Has the thread dial, or write, or neither, as the queue now requires. */
+static void hand_over(struct ibs_endpoint *endpoint, struct peer *peer)
+{
+	if (peer->primary)
+		ibs_link_watch(endpoint, peer->primary);
+	else
+		ibs_peer_touch(endpoint, peer);
+}
+
+static struct copy *make_copy(const struct outgoing *outgoing)
+{
+	size_t length = unsent_body(outgoing), offset = outgoing->offset;
+	struct copy *copy = malloc(sizeof(*copy) + length);
+	const struct iovec *piece = outgoing->piece;
+
+	if (!copy)
+		return NULL;
+	copy->piece = (struct iovec) { copy->data, length };
+	for (char *to = copy->data; to < copy->data + length; piece++, offset = 0)
+		if (piece->iov_len)
+			to = mempcpy(to, (char *)piece->iov_base + offset, piece->iov_len - offset);
+	return copy;
+}
+
+/* Puts a copy in the place of a message whose sender is leaving. */
+static int leave_a_copy(struct ibs_endpoint *endpoint, struct peer *peer, struct outgoing *outgoing)
+{
+	struct copy *copy;
+
+	unlock_for(endpoint, peer, outgoing);
+	copy = make_copy(outgoing);
+	relock(endpoint, peer, outgoing);
+	if (!copy) {
+		/* Nothing can follow half a message. */
+		if (outgoing->sent)
+			fail_writing(endpoint, peer, -ENOMEM);
+		return -ENOMEM;
+	}
+
+	copy->outgoing = *outgoing;
+	copy->outgoing.piece = &copy->piece;
+	copy->outgoing.offset = 0;
+	copy->outgoing.sender = NULL;
+	copy->outgoing.cost = sizeof(*copy) + copy->piece.iov_len;
+	TAILQ_INSERT_BEFORE(outgoing, &copy->outgoing, in_queue);
+	peer->queued += copy->outgoing.cost;
+	endpoint->nr_copies++;
+	return 0;
+}
+
+/* Returns what to tell a sender that will not wait any longer. */
+static int stop_waiting(struct ibs_endpoint *endpoint, struct outgoing *outgoing, int timeout_ms)
+{
+	struct peer *peer = outgoing->route->peer;
+	int err;
+
+	if (peer->primary && peer->primary->write_error)
+		err = peer->primary->write_error;
+	else if (outgoing->sent || (!timeout_ms && peer->queued < endpoint->options.max_queued))
+		err = leave_a_copy(endpoint, peer, outgoing);
+	else
+		err = timeout_ms ? -ETIMEDOUT : -EAGAIN;
+	dequeue(peer, outgoing);
+	hand_over(endpoint, peer);
+	return err;
+}
+
+static int send_locked(struct ibs_endpoint *endpoint, struct outgoing *outgoing,
+		       const struct deadline *deadline)
+{
+	struct peer *peer = outgoing->route->peer;
+
+	enqueue(peer, outgoing);
+	if (next_to_write(peer) == outgoing)
+		write_first(endpoint, peer);
+	hand_over(endpoint, peer);
+
+	while (!outgoing->done && wait_until(outgoing->sender, &endpoint->lock, deadline))
+		;
+	if (!outgoing->done)
+		outgoing->result = -ETIMEDOUT;
+	while (outgoing->busy)
+		pthread_cond_wait(outgoing->sender, &endpoint->lock);
+	return outgoing->done ? outgoing->result :
+				stop_waiting(endpoint, outgoing, deadline->timeout_ms);
+}
+
+int ibs_tagged_sendv(struct ibs_endpoint *endpoint, const char *peer, uint64_t tag,
+		     const struct iovec *pieces, size_t count, int timeout_ms)
+{
+	struct deadline deadline = deadline_after(timeout_ms);
+	pthread_cond_t sender = PTHREAD_COND_INITIALIZER;
+	struct outgoing outgoing = { .piece = pieces, .sender = &sender };
+	size_t length = 0;
+	int cancel_state, err;
+
+	if (!peer)
+		return -EINVAL;
+	for (size_t i = 0; i < count; length += pieces[i++].iov_len)
+		if (pieces[i].iov_len > IBS_MAX_MESSAGE - length)
+			return -EMSGSIZE;
+	outgoing.length = sizeof(outgoing.frame) + length;
+	outgoing.frame = (struct frame) {
+		.magic = htobe16(FRAME_MAGIC),
+		.version = FRAME_VERSION,
+		.length = htobe32(length),
+		.tag = htobe64(tag),
+	};
+
+	cancel_state = enter(endpoint);
+	err = ibs_route_find(endpoint, peer, &outgoing.route) ?:
+	      send_locked(endpoint, &outgoing, &deadline);
+	leave(endpoint, cancel_state);
+	pthread_cond_destroy(&sender);
+	return err;
+}
+
+int ibs_tagged_send(struct ibs_endpoint *endpoint, const char *peer, uint64_t tag,
+		    const void *data, size_t length, int timeout_ms)
+{
+	struct iovec piece = { (void *)data, length };
+
+	return ibs_tagged_sendv(endpoint, peer, tag, &piece, 1, timeout_ms);
+}
+
+int ibs_tagged_flush(struct ibs_endpoint *endpoint, char peer[IBS_NAME_MAX], int timeout_ms)
+{
+	struct deadline deadline = deadline_after(timeout_ms);
+	int cancel_state = enter(endpoint), err;
+
+	while (endpoint->nr_copies && !endpoint->lost_error &&
+	       wait_until(&endpoint->changed, &endpoint->lock, &deadline))
+		;
+	if (peer)
+		snprintf(peer, IBS_NAME_MAX, "%s", endpoint->lost_error ? endpoint->lost_peer : "");
+	err = endpoint->is_shut ? -ESHUTDOWN :
+				  endpoint->lost_error ?: endpoint->nr_copies ? -ETIMEDOUT : 0;
+	endpoint->lost_error = 0;
+	leave(endpoint, cancel_state);
+	return err;
+}

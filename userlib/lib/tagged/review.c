@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Messages go to a peer on one link, its primary, and come on any. No message
+ * is sent before both greetings, so a dial can be given up at no loss. If two
+ * endpoints dial each other at once, the one with the lower id leaves the
+ * other's greeting unanswered, and the other gives its own dial up.
+ */
+#include "tagged.h"
+
+static bool can_write(const struct link *link)
+{
+	return !link->error && !link->write_error;
+}
+
+static void drop_queue(struct ibs_endpoint *endpoint, struct peer *peer, int error)
+{
+	ibs_outbox_fail(endpoint, peer, error);
+	ibs_routes_forget(endpoint, peer);
+}
+
+static void dial_failed(struct ibs_endpoint *endpoint, struct peer *peer, int error)
+{
+	peer->primary = NULL;
+	ibs_routes_advance(endpoint, peer);
+	drop_queue(endpoint, peer, error);
+}
+
+/* What is queued fails with it, since it may follow something that was lost. */
+static void retire_primary(struct ibs_endpoint *endpoint, struct peer *peer, int error)
+{
+	struct link *old = peer->primary, *link;
+
+	old->write_error = error;
+	shutdown(old->fd, SHUT_WR);
+	drop_queue(endpoint, peer, error);
+	peer->primary = NULL;
+	ibs_link_watch(endpoint, old);
+
+	LIST_FOREACH(link, &peer->links, in_peer)
+		if (link->state == LINK_OPEN && link->peer_id == old->peer_id && can_write(link))
+			peer->primary = link;
+}
+
+/* Answers a greeting, unless our own dial has crossed it and is to win. */
+static void consider(struct ibs_endpoint *endpoint, struct peer *peer, struct link *offer)
+{
+	struct link *primary = peer->primary;
+
+	if (!primary || offer->peer_id == endpoint->id) {
+		/* Nothing to settle, or this is the other end of our own dial. */
+	} else if (primary->state == LINK_OPEN) {
+		if (primary->peer_id != offer->peer_id)
+			retire_primary(endpoint, peer, -ECONNRESET);
+	} else if (primary->state == LINK_CONNECTING || primary->error) {
+		ibs_link_fail(endpoint, primary, -ECANCELED);
+		peer->primary = NULL;
+	} else if (ibs_name_same_host(&primary->local, &offer->local)) {
+		/* Between other addresses, the peer would not see that the dials cross. */
+		if (endpoint->id < offer->peer_id)
+			return;
+		ibs_link_fail(endpoint, primary, -ECANCELED);
+		peer->primary = NULL;
+	}
+
+	ibs_link_greet(endpoint, offer);
+	if (!peer->primary)
+		peer->primary = offer;
+	ibs_link_move(endpoint, offer, LINK_OPEN);
+}
+
+static void settle_primary(struct ibs_endpoint *endpoint, struct peer *peer)
+{
+	struct link *primary = peer->primary;
+
+	if (!primary || can_write(primary))
+		return;
+	if (primary->state == LINK_OPEN)
+		retire_primary(endpoint, peer, primary->write_error ?: primary->error);
+	else
+		dial_failed(endpoint, peer, primary->error);
+}
+
+static void free_failed_links(struct ibs_endpoint *endpoint, struct peer *peer)
+{
+	for (struct link *link = LIST_FIRST(&peer->links), *next; link; link = next) {
+		next = LIST_NEXT(link, in_peer);
+		if (link->error && link != peer->primary) {
+			ibs_inbox_abandon(endpoint, link);
+			ibs_link_free(endpoint, link);
+		}
+	}
+}
+
+static void hang_up(struct ibs_endpoint *endpoint, struct peer *peer)
+{
+	struct link *link;
+
+	drop_queue(endpoint, peer, -ESHUTDOWN);
+	peer->primary = NULL;
+	LIST_FOREACH(link, &peer->links, in_peer)
+		link->error = -ESHUTDOWN;
+}
+
+static void choose_primary(struct ibs_endpoint *endpoint, struct peer *peer)
+{
+	struct link *link;
+	int err;
+
+	/* A dial that has failed keeps its queue for now, as an offer may take its place. */
+	if (peer->primary && peer->primary->state == LINK_OPEN)
+		settle_primary(endpoint, peer);
+	LIST_FOREACH(link, &peer->links, in_peer)
+		if (link->state == LINK_OFFERED && !link->error)
+			consider(endpoint, peer, link);
+	settle_primary(endpoint, peer);
+
+	if (peer->primary) {
+		ibs_link_watch(endpoint, peer->primary);
+	} else if (!TAILQ_EMPTY(&peer->queue)) {
+		err = ibs_link_dial(endpoint, peer);
+		if (err)
+			dial_failed(endpoint, peer, err);
+	}
+}
+
+/* Acts on whatever has changed, and frees the peer if nothing is left of it. */
+void ibs_review(struct ibs_endpoint *endpoint, struct peer *peer)
+{
+	TAILQ_REMOVE(&endpoint->touched, peer, in_touched);
+	peer->touched = false;
+	peer->review_put_off = peer->busy;
+	if (peer->busy)
+		return;
+
+	if (endpoint->is_shut)
+		hang_up(endpoint, peer);
+	else
+		choose_primary(endpoint, peer);
+	free_failed_links(endpoint, peer);
+	if (LIST_EMPTY(&peer->links) && !peer->held)
+		ibs_peer_free(endpoint, peer);
+}

@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: MIT
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+#include "preload.h"
+
+int open_ibs_socket(int family, int type)
+{
+	static atomic_flag has_said = ATOMIC_FLAG_INIT;
+	int fd = next.socket(AF_IBS, type, family);
+
+	if (fd < 0 && errno == EAFNOSUPPORT && !atomic_flag_test_and_set(&has_said))
+		complain("the ibs module is not loaded; see 'ibs doctor'");
+	return fd;
+}
+
+/* One that is connected or listening must give its own error. */
+bool is_unused_tcp_socket(int fd)
+{
+	struct tcp_info info = {};
+	socklen_t len = sizeof(info);
+	int family;
+
+	if (int_option(fd, SOL_SOCKET, SO_PROTOCOL) != IPPROTO_TCP)
+		return false;
+	family = int_option(fd, SOL_SOCKET, SO_DOMAIN);
+	return (family == AF_INET || family == AF_INET6) &&
+	       !next.getsockopt(fd, SOL_TCP, TCP_INFO, &info, &len) && info.tcpi_state == TCP_CLOSE;
+}
+
+/* Finds the descriptor after @after for the socket of @fd, or returns -1. */
+static int next_alias(int fd, ino_t inode, bool was_duplicated, int after)
+{
+	if (!was_duplicated)
+		return after < fd ? fd : -1;
+
+	for (int other = after + 1; other <= highest_noted(); other++) {
+		const struct notes *notes = notes_of(other);
+
+		if (notes && notes->was_duplicated && inode_of(other) == inode)
+			return other;
+	}
+	return -1;
+}
+
+static int copy_file_status(int to, int from)
+{
+	int flags = next.fcntl(from, F_GETFL);
+	struct f_owner_ex owner = {};
+
+	next.fcntl(from, F_GETOWN_EX, &owner);
+	if (owner.pid && next.fcntl(to, F_SETOWN_EX, &owner))
+		return -1;
+	return next.fcntl(to, F_SETSIG, next.fcntl(from, F_GETSIG)) ?:
+	       next.fcntl(to, F_SETFL, flags);
+}
+
+/* Gives @to the new address, or else any that @from has. */
+static int bind_like(int to, int from, const struct sockaddr *address, socklen_t len)
+{
+	union {
+		struct sockaddr sa;
+		struct sockaddr_in in;
+		struct sockaddr_in6 in6;
+	} old = {};
+	socklen_t old_len = sizeof(old);
+	bool is_bound;
+
+	if (getsockname(from, &old.sa, &old_len))
+		return -1;
+	is_bound = old.in.sin_port || (old.sa.sa_family == AF_INET ?
+				       old.in.sin_addr.s_addr :
+				       !IN6_IS_ADDR_UNSPECIFIED(&old.in6.sin6_addr));
+	if (!address)
+		return is_bound ? next.bind(to, &old.sa, old_len) : 0;
+	if (!old.in.sin_port)
+		return next.bind(to, address, len);
+	errno = EINVAL;
+	return -1;
+}
+
+/* Puts @replacement at @fd. A watch that epoll does not know was of an earlier descriptor. */
+static int replace(int fd, int replacement)
+{
+	struct notes notes = *notes_of(fd);
+	bool is_live[MAX_WATCHES];
+	int ret;
+
+	for (size_t i = 0; i < notes.nr_watches; i++)
+		is_live[i] = !next.epoll_ctl(notes.watches[i].epoll, EPOLL_CTL_DEL, fd, NULL);
+	ret = next.dup3(replacement, fd, next.fcntl(fd, F_GETFD) & FD_CLOEXEC ? O_CLOEXEC : 0);
+	for (size_t i = 0; i < notes.nr_watches; i++)
+		if (is_live[i] && next.epoll_ctl(notes.watches[i].epoll, EPOLL_CTL_ADD, fd,
+						 &notes.watches[i].event))
+			ret = -1;
+	return ret < 0 ? -1 : 0;
+}
+
+static int convert_to(int replacement, int fd, const struct sockaddr *bind_to, socklen_t len)
+{
+	const struct notes *notes = notes_of(fd);
+	ino_t inode = inode_of(fd);
+	uint64_t options;
+	bool shared;
+
+	if (!notes)
+		return -1;
+	/* Of a socket that came from another program, nothing is known. */
+	options = notes->inode == inode ? 0 : ~option_bit(SOL_TCP, TCP_MAXSEG);
+	shared = notes->was_duplicated;
+
+	for (int at = -1; (at = next_alias(fd, inode, shared, at)) >= 0;) {
+		options |= notes_of(at)->options_set;
+		if (notes_of(at)->nr_watches > MAX_WATCHES) {
+			complain("cannot convert a socket that is in more than 4 epoll sets");
+			errno = ENOBUFS;
+			return -1;
+		}
+	}
+	if (copy_options(replacement, fd, options) || copy_file_status(replacement, fd) ||
+	    bind_like(replacement, fd, bind_to, len))
+		return -1;
+
+	for (int at = -1; (at = next_alias(fd, inode, shared, at)) >= 0;)
+		if (replace(at, replacement))
+			return -1;
+	/* SIGIO names the descriptor through which it was asked for. */
+	if (next.fcntl(fd, F_GETFL) & O_ASYNC) {
+		next.fcntl(fd, F_SETFL, next.fcntl(fd, F_GETFL) & ~O_ASYNC);
+		next.fcntl(fd, F_SETFL, next.fcntl(fd, F_GETFL) | O_ASYNC);
+	}
+	return 0;
+}
+
+/* Binds it too, if @bind_to is given. If that fails, @fd is still the TCP socket. */
+int convert(int fd, const struct sockaddr *bind_to, socklen_t len)
+{
+	int family = int_option(fd, SOL_SOCKET, SO_DOMAIN), ret, error;
+	int replacement = open_ibs_socket(family, SOCK_STREAM | SOCK_CLOEXEC);
+
+	if (replacement < 0)
+		return -1;
+	ret = convert_to(replacement, fd, bind_to, len);
+	error = errno;
+	close(replacement);
+	errno = error;
+	return ret;
+}

@@ -1,0 +1,120 @@
+// SPDX-License-Identifier: MIT
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <string.h>
+
+#include "preload.h"
+
+/* What a TCP socket can have been given that has a meaning for AF_IBS. */
+static const struct option {
+	int level, name;
+} options[] = {
+	{ SOL_SOCKET, SO_REUSEADDR },		{ SOL_SOCKET, SO_REUSEPORT },
+	{ SOL_SOCKET, SO_KEEPALIVE },		{ SOL_SOCKET, SO_LINGER },
+	{ SOL_SOCKET, SO_SNDBUF },		{ SOL_SOCKET, SO_RCVBUF },
+	{ SOL_SOCKET, SO_SNDTIMEO },		{ SOL_SOCKET, SO_RCVTIMEO },
+	{ SOL_SOCKET, SO_RCVLOWAT },		{ SOL_SOCKET, SO_OOBINLINE },
+	{ SOL_SOCKET, SO_BINDTODEVICE },	{ SOL_SOCKET, SO_BINDTOIFINDEX },
+	{ SOL_SOCKET, SO_MARK },		{ SOL_SOCKET, SO_PRIORITY },
+	{ SOL_SOCKET, SO_BUSY_POLL },		{ SOL_SOCKET, SO_BROADCAST },
+	{ SOL_SOCKET, SO_DONTROUTE },		{ SOL_SOCKET, SO_INCOMING_CPU },
+	{ SOL_TCP, TCP_NODELAY },		{ SOL_TCP, TCP_CORK },
+	{ SOL_TCP, TCP_KEEPIDLE },		{ SOL_TCP, TCP_KEEPINTVL },
+	{ SOL_TCP, TCP_KEEPCNT },		{ SOL_TCP, TCP_USER_TIMEOUT },
+	{ SOL_TCP, TCP_MAXSEG },		{ SOL_TCP, TCP_NOTSENT_LOWAT },
+	{ SOL_TCP, TCP_QUICKACK },		{ SOL_TCP, TCP_DEFER_ACCEPT },
+	{ SOL_IP, IP_TOS },			{ SOL_IP, IP_FREEBIND },
+	{ SOL_IP, IP_BIND_ADDRESS_NO_PORT },	{ SOL_TCP, TCP_FASTOPEN },
+	{ SOL_IPV6, IPV6_V6ONLY },		{ SOL_IPV6, IPV6_TCLASS },
+	{ SOL_IPV6, IPV6_FREEBIND },
+};
+
+_Static_assert(ARRAY_SIZE(options) <= 64, "a bit for each");
+
+/* -1 if it cannot be read. Leaves errno alone. */
+int int_option(int fd, int level, int name)
+{
+	socklen_t len = sizeof(int);
+	int value = -1, error = errno;
+
+	next.getsockopt(fd, level, name, &value, &len);
+	errno = error;
+	return value;
+}
+
+static bool is_ibs(int fd)
+{
+	return int_option(fd, SOL_SOCKET, SO_DOMAIN) == AF_IBS;
+}
+
+/* Linux 6.1 refuses SO_REUSEPORT before the module can see it. */
+int set_option(int fd, int level, int name, const void *value, socklen_t len)
+{
+	if (level == SOL_SOCKET && name == SO_REUSEPORT && is_ibs(fd))
+		return next.setsockopt(fd, SOL_IBS, IBS_REUSEPORT, value, len);
+	return next.setsockopt(fd, level, name, value, len);
+}
+
+/* No kernel asks the module for these two. They must fit the socket's addresses. */
+int get_option(int fd, int level, int name, void *value, socklen_t *len)
+{
+	int ret = next.getsockopt(fd, level, name, value, len), family, answer;
+
+	if (ret || level != SOL_SOCKET || (name != SO_DOMAIN && name != SO_PROTOCOL) || !is_ibs(fd))
+		return ret;
+
+	/* With no family here, the program asked for AF_IBS itself. */
+	family = int_option(fd, SOL_SOCKET, SO_PROTOCOL);
+	answer = name == SO_DOMAIN ? family : IPPROTO_TCP;
+	if (family && *len)
+		memcpy(value, &answer, *len);
+	return 0;
+}
+
+/* A buffer size has a second name, with which a privilege lifts its limit. Others give 0. */
+static int forced_name(const struct option *option)
+{
+	if (option->level != SOL_SOCKET)
+		return 0;
+	if (option->name == SO_SNDBUF)
+		return SO_SNDBUFFORCE;
+	return option->name == SO_RCVBUF ? SO_RCVBUFFORCE : 0;
+}
+
+/* 0 for an option that is not carried over. */
+uint64_t option_bit(int level, int name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(options); i++)
+		if (options[i].level == level &&
+		    (options[i].name == name || (name && forced_name(&options[i]) == name)))
+			return 1ULL << i;
+	return 0;
+}
+
+static int copy_option(int to, int from, const struct option *option)
+{
+	union { int number; char bytes[32]; } value = {}, present = {};
+	socklen_t len = sizeof(value), present_len = sizeof(present);
+
+	/* An IPv4 socket has no IPv6 options. Setting some needs a privilege, even to no effect. */
+	if (next.getsockopt(from, option->level, option->name, &value, &len) ||
+	    (!next.getsockopt(to, option->level, option->name, &present, &present_len) &&
+	     !memcmp(&value, &present, sizeof(value))))
+		return 0;
+
+	if (forced_name(option)) {
+		/* The kernel doubles what it is given. */
+		value.number /= 2;
+		if (!set_option(to, option->level, forced_name(option), &value, len))
+			return 0;
+	}
+	return set_option(to, option->level, option->name, &value, len);
+}
+
+int copy_options(int to, int from, uint64_t which)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(options); i++)
+		if ((which & 1ULL << i) && copy_option(to, from, &options[i]))
+			return -1;
+	return 0;
+}

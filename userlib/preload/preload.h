@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The preload library of "ibs run".
+ *
+ *	calls	the C library's functions that it stands in for
+ *	convert	puts an AF_IBS socket in the place of a TCP one
+ *	notes	what a program has done with a descriptor before that
+ *	options	socket options, on either kind of socket
+ *	next	the C library's own functions
+ *
+ * Like the functions that it replaces, it takes no lock and calls no malloc(),
+ * and an error is -1 with errno set.
+ */
+#ifndef PRELOAD_H
+#define PRELOAD_H
+
+#include <errno.h>
+#include <linux/ibs.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <sys/types.h>
+
+#define ARRAY_SIZE(array)	(sizeof(array) / sizeof((array)[0]))
+#define MAX_WATCHES		4
+
+/* close() is not seen, so notes may be about an earlier descriptor. Their users check. */
+struct notes {
+	ino_t inode;			/* of the socket that socket() gave; 0 for another */
+	uint64_t options_set;		/* a bit for each row of the table in options.c */
+	bool was_duplicated;
+	uint8_t nr_watches;		/* one more than fit, if some are lost */
+	struct watch {
+		int epoll;
+		struct epoll_event event;
+	} watches[MAX_WATCHES];
+};
+
+/* next.c */
+extern struct next {
+	int (*socket)(int family, int type, int protocol);
+	int (*bind)(int fd, const struct sockaddr *address, socklen_t len);
+	int (*connect)(int fd, const struct sockaddr *address, socklen_t len);
+	int (*getsockopt)(int fd, int level, int name, void *value, socklen_t *len);
+	int (*setsockopt)(int fd, int level, int name, const void *value, socklen_t len);
+	int (*epoll_ctl)(int epoll, int op, int fd, struct epoll_event *event);
+	int (*dup)(int fd);
+	int (*dup2)(int fd, int to);
+	int (*dup3)(int fd, int to, int flags);
+	int (*fcntl)(int fd, int command, ...);
+	int (*fcntl64)(int fd, int command, ...);
+} next;
+
+void find_next(void);
+void complain(const char *text);
+
+/* options.c */
+int int_option(int fd, int level, int name);
+int set_option(int fd, int level, int name, const void *value, socklen_t len);
+int get_option(int fd, int level, int name, void *value, socklen_t *len);
+uint64_t option_bit(int level, int name);
+int copy_options(int to, int from, uint64_t which);
+
+/* notes.c */
+struct notes *notes_of(int fd);
+int highest_noted(void);
+ino_t inode_of(int fd);
+void note_socket(int fd);
+void note_option(int fd, int level, int name);
+void note_watch(int fd, int epoll, const struct epoll_event *event);
+void note_duplicate(int fd, int copy);
+
+/* convert.c */
+int open_ibs_socket(int family, int type);
+bool is_unused_tcp_socket(int fd);
+int convert(int fd, const struct sockaddr *bind_to, socklen_t len);
+
+#endif
