@@ -19,10 +19,28 @@ endif
 
 ccflags-y := -I$(src)/uapi -I$(src)/kmod -I$(obj)/kmod
 
+# A vendor's RDMA stack in place of the kernel's: see docs/install.md.
+ifneq ($(IBS_RDMA_DIR),)
+IBS_RDMA_SYMVERS ?= $(IBS_RDMA_DIR)/Module.symvers
+# Going on with the kernel's own would give a module that does not load, or misreads structures.
+$(foreach path,$(IBS_RDMA_DIR)/include/rdma/ib_verbs.h $(IBS_RDMA_SYMVERS), \
+	$(if $(filter /%,$(wildcard $(path))),, \
+		$(error the vendor's RDMA stack: $(path) is missing, or is not an absolute path)))
+# ccflags-y would come after the kernel's directories.
+LINUXINCLUDE := -I$(IBS_RDMA_DIR)/include -I$(IBS_RDMA_DIR)/include/uapi $(LINUXINCLUDE)
+ibs-rdma-flags := $(addprefix -include ,$(wildcard $(IBS_RDMA_DIR)/include/linux/compat-2.6.h)) \
+	$(IBS_RDMA_CFLAGS)
+ccflags-y += $(ibs-rdma-flags)
+KBUILD_EXTRA_SYMBOLS += $(IBS_RDMA_SYMVERS)
+$(obj)/kmod/probed.h: $(IBS_RDMA_SYMVERS)
+else ifneq ($(IBS_RDMA_SYMVERS)$(IBS_RDMA_CFLAGS),)
+$(error IBS_RDMA_SYMVERS and IBS_RDMA_CFLAGS need IBS_RDMA_DIR)
+endif
+
 # Defines IBS_HAVE_<NAME> for each kmod/probes/<NAME>.c that this kernel compiles.
 ibs-probes := $(sort $(wildcard $(src)/kmod/probes/*.c))
 ibs-probe-flags = $(NOSTDINC_FLAGS) $(LINUXINCLUDE) $(KBUILD_CPPFLAGS) $(KBUILD_CFLAGS) \
-	-include $(srctree)/include/linux/compiler_types.h -DMODULE \
+	-include $(srctree)/include/linux/compiler_types.h $(ibs-rdma-flags) -DMODULE \
 	-DKBUILD_MODNAME='"ibs"' -w -fsyntax-only
 
 quiet_cmd_ibs_probe = PROBE   $@
