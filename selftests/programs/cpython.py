@@ -59,7 +59,7 @@ def on_tcp():
     results["tcp"] = run()
     passed = [name for name, outcome in results["tcp"].items() if outcome == "passed"]
     print(f"# {len(passed)} of {len(results['tcp'])} pass")
-    assert len(passed) > 200
+    assert len(passed) > 0.95 * len(results["tcp"]) > 150
 
 
 @tap.test

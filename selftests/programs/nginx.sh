@@ -22,6 +22,7 @@ configure() {
 		access_log off;
 		sendfile on;
 		tcp_nopush on;
+		proxy_max_temp_file_size 0;
 		root files;
 		server {
 			listen 8080 deferred;

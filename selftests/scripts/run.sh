@@ -32,6 +32,7 @@ stays_off_the_data_path() {
 
 printf '#!%s sh\n' "$(command -v busybox)" >/run/static.sh
 printf '#! /bin/sh -e\nexit 42\n' >/run/dynamic.sh
+echo true >/run/plain
 chmod +x /run/static.sh /run/dynamic.sh
 install -o nobody -m 4755 /bin/true /run/setuid
 
@@ -48,7 +49,7 @@ result a_static_interpreter fails 125 'busybox is statically linked' "$ibs" run 
 result a_32_bit_program fails 125 architecture "$ibs" run "$IBS_TOP/build/selftests/queues32"
 result a_setuid_program fails 125 privileges "$ibs" run /run/setuid
 result no_such_program fails 127 'No such file' "$ibs" run no-such-program
-result not_a_program fails 126 denied "$ibs" run /etc/hosts
+result not_a_program fails 126 denied "$ibs" run /run/plain
 result no_program fails 2 Usage "$ibs" run --port 80
 for bad in port=0 port=65536 port=9-8 port=http 'port=' net=192.0.2.0/33 net=::/129 net=host \
 	net=10/8 net=10.0.0.0/; do

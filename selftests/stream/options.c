@@ -62,6 +62,24 @@ STREAM_TEST(flags_take_any_value)
 	CHECK_EQ(get_option(fd, IPPROTO_IPV6, IPV6_TCLASS), 0x40);
 }
 
+STREAM_TEST(hints_are_taken_and_the_stream_still_works)
+{
+	int listener = listen_at(HOST, 0), fd = new_socket(AF_INET), accepted;
+
+	set_option(listener, IPPROTO_TCP, TCP_DEFER_ACCEPT, 1);
+	CHECK_EQ(get_option(listener, IPPROTO_TCP, TCP_DEFER_ACCEPT), 1);
+	set_option(listener, IPPROTO_TCP, TCP_FASTOPEN, 5);
+	CHECK_EQ(get_option(listener, IPPROTO_TCP, TCP_FASTOPEN), 5);
+	CHECK_FAILS(try_option(listener, IPPROTO_TCP, TCP_FASTOPEN, -1), EINVAL);
+	set_option(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 9);
+	CHECK_EQ(get_option(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT), 1);
+
+	MUST(try_connect(fd, HOST, port_of(listener)));
+	send_text(fd, "first");
+	accepted = accept_from(listener);
+	recv_text(accepted, "first");
+}
+
 STREAM_TEST(tos_takes_a_byte_and_drops_the_ecn_bits)
 {
 	int fd = new_socket(AF_INET);

@@ -490,6 +490,7 @@ IBS_TEST(slow_and_silent_peers_delay_no_other)
 
 	ibs_endpoint_shutdown(sender.endpoint);
 	join_thread(stuck);
+	ibs_endpoint_close(sender.endpoint);
 }
 
 IBS_TEST(a_sender_that_times_out_sends_all_or_nothing)
@@ -615,6 +616,7 @@ IBS_TEST(an_event_loop_can_wait)
 	ibs_endpoint_shutdown(b.endpoint);
 	CHECK(events_within(fd, POLLIN, 0));
 	CHECK_EQ(ibs_tagged_peek(b.endpoint, &envelope, 0), -ESHUTDOWN);
+	ibs_endpoint_close(b.endpoint);
 }
 
 IBS_TEST(running_out_of_descriptors_is_survived)
