@@ -22,7 +22,7 @@ vpath %.c $(directories) hosts
 .PHONY: suites bench
 suites: $(suites) $(suites32) $(BUILD)/selftests/first_read $(BUILD)/selftests/fuzz_wire \
 	$(BUILD)/selftests/tagged_tsan $(helpers)
-bench: $(patsubst %.c,$(BUILD)/%,$(wildcard bench/*.c))
+bench: $(addprefix $(BUILD)/bench/,stream_bench smc_setup smc_preload.so)
 
 $(BUILD)/selftests/lib/%.o: lib/%.c $(headers)
 	@mkdir -p $(@D)
@@ -61,3 +61,7 @@ $(BUILD)/selftests/fuzz_wire: fuzz/wire.c ../kmod/wire.c ../kmod/credit.c $(wild
 $(BUILD)/bench/%: bench/%.c $(headers)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $< -o $@ -Wl,--as-needed -lrdmacm -lmnl $(libibs)
+
+$(BUILD)/bench/%.so: bench/%.c
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) -shared -fPIC $< -o $@
