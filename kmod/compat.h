@@ -28,6 +28,10 @@
 #define IBS_SPLICE_EOF_OP(function)
 #endif
 
+#ifndef __uninitialized
+#define __uninitialized
+#endif
+
 #ifdef MSG_SENDPAGE_NOTLAST
 #define IBS_MSG_MORE		(MSG_MORE | MSG_SENDPAGE_NOTLAST)
 #else

@@ -12,6 +12,7 @@ void ibs_conn_move(struct ibs_conn *conn, enum ibs_state to)
 	trace_ibs_state(conn->number, conn->state, to);
 	if (!WARN_ON_ONCE(!ibs_state_may_move(conn->state, to)))
 		WRITE_ONCE(conn->state, to);
+	ibs_timer_review(&conn->timer);
 }
 
 void ibs_conn_report(struct ibs_conn *conn, enum ibs_conn_event event)
@@ -39,6 +40,7 @@ void ibs_conn_set_options(struct ibs_conn *conn, const struct ibs_options *optio
 
 	conn->options = *options;
 	ibs_credit_set_limit(&conn->credit, options->recv_limit);
+	ibs_timer_review(&conn->timer);
 }
 
 /* Without an error, unless one is blamed as well. */

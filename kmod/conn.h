@@ -44,6 +44,7 @@ struct ibs_conn {
 	unsigned long flags;
 	enum ibs_reason evicted;	/* set without the lock */
 	unsigned int sleepers;		/* tasks that will take the lock when woken */
+	bool touched;			/* since ibs_conn_unlock() last acted on it */
 	bool wants_space;		/* the owner is to hear when it is writable */
 	bool refuses_data;		/* nobody will read: data resets the connection */
 	bool is_incoming;
@@ -106,8 +107,7 @@ extern struct workqueue_struct *ibs_progress_wq;
 extern const struct ibs_qp_ops ibs_conn_qp_ops;
 
 void ibs_conn_init_progress(struct ibs_conn *conn);
-void ibs_conn_lock(struct ibs_conn *conn);
-void ibs_conn_unlock(struct ibs_conn *conn);
+void ibs_conn_settle(struct ibs_conn *conn);
 void ibs_conn_poll_now(struct ibs_conn *conn);
 void ibs_conn_flush(struct ibs_conn *conn);
 void ibs_conn_established(struct ibs_conn *conn);
@@ -131,6 +131,38 @@ void ibs_conns_exit(void);
 static inline bool ibs_conn_pending(const struct ibs_conn *conn)
 {
 	return test_bit(IBS_CONN_PENDING, &conn->flags) && ibs_state_carries_data(conn->state);
+}
+
+/* The holder may change anything from here on. The next flush parks again. */
+static inline void ibs_conn_touch(struct ibs_conn *conn)
+{
+	conn->touched = true;
+	conn->tx.parked_room = 0;
+}
+
+static inline void ibs_conn_lock(struct ibs_conn *conn)
+{
+	mutex_lock(&conn->lock);
+	ibs_conn_touch(conn);
+	if (ibs_conn_pending(conn))
+		ibs_conn_poll_now(conn);
+}
+
+/* For a caller that may find nothing to do. It calls ibs_conn_touch() if it changes anything. */
+static inline void ibs_conn_lock_to_look(struct ibs_conn *conn)
+{
+	mutex_lock(&conn->lock);
+	if (READ_ONCE(conn->flags))
+		ibs_conn_touch(conn);
+	if (ibs_conn_pending(conn))
+		ibs_conn_poll_now(conn);
+}
+
+static inline void ibs_conn_unlock(struct ibs_conn *conn)
+{
+	if (conn->touched)
+		ibs_conn_settle(conn);
+	mutex_unlock(&conn->lock);
 }
 
 /*

@@ -44,13 +44,6 @@ void ibs_credit_consumed(struct ibs_credit *credit, u32 bytes)
 	credit->target = min(credit->target + bytes, credit->limit);
 }
 
-static u32 ibs_credit_window_owed(const struct ibs_credit *credit)
-{
-	u32 promised = credit->unread + credit->peer_window;
-
-	return credit->target > promised ? credit->target - promised : 0;
-}
-
 void ibs_credit_grant(struct ibs_credit *credit, struct ibs_grant *grant, bool with_credits)
 {
 	grant->credits = with_credits ? credit->owed : 0;
@@ -111,14 +104,4 @@ void ibs_credit_spend(struct ibs_credit *credit, struct ibs_header *header, u32 
 		credit->to_burn--;
 
 	ibs_credit_grant(credit, &header->grant, true);
-}
-
-/* Whether a message must go even though there is no data for it to carry. */
-bool ibs_credit_update_due(const struct ibs_credit *credit)
-{
-	bool starved = credit->peer_credits <= IBS_CONTROL_CREDITS;
-
-	return credit->owed >= (starved ? IBS_MIN_CREDIT_BATCH : credit->batch) ||
-	       ibs_credit_window_owed(credit) >= credit->target / 4 ||
-	       credit->answer_owed || credit->to_burn;
 }

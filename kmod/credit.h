@@ -53,7 +53,6 @@ bool ibs_credit_accept(struct ibs_credit *credit, const struct ibs_grant *grant)
 
 bool ibs_credit_receive(struct ibs_credit *credit, const struct ibs_header *header, u32 data_len);
 void ibs_credit_spend(struct ibs_credit *credit, struct ibs_header *header, u32 data_len);
-bool ibs_credit_update_due(const struct ibs_credit *credit);
 
 static inline bool ibs_credit_allows_data(const struct ibs_credit *credit)
 {
@@ -70,6 +69,23 @@ static inline bool ibs_credit_allows_control(const struct ibs_credit *credit)
 static inline u32 ibs_credit_next_size(const struct ibs_credit *credit)
 {
 	return 1U << credit->size_order[credit->next];
+}
+
+static inline u32 ibs_credit_window_owed(const struct ibs_credit *credit)
+{
+	u32 promised = credit->unread + credit->peer_window;
+
+	return credit->target > promised ? credit->target - promised : 0;
+}
+
+/* Whether a message must go even though there is no data for it to carry. */
+static inline bool ibs_credit_update_due(const struct ibs_credit *credit)
+{
+	bool starved = credit->peer_credits <= IBS_CONTROL_CREDITS;
+
+	return credit->owed >= (starved ? IBS_MIN_CREDIT_BATCH : credit->batch) ||
+	       ibs_credit_window_owed(credit) >= credit->target / 4 ||
+	       credit->answer_owed || credit->to_burn;
 }
 
 #endif

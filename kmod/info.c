@@ -50,6 +50,8 @@ void ibs_get_conn_info(struct ibs_conn *conn, struct ibs_info *info)
 	info->rdma_bytes_written = conn->rdma.bytes_written;
 	info->rdma_bytes_read = conn->rdma.bytes_read;
 	info->batches_queued = conn->rdma.nr_batches;
+	info->bytes_copied = conn->tx.written + conn->rx.spilled + conn->rx.received -
+			     ibs_rx_unread(&conn->rx);
 
 	spin_lock_irq(&conn->owner_lock);
 	info->completion_events = conn->completion_events;

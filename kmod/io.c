@@ -16,11 +16,24 @@
 /* Some kernels do not tell us when SO_SNDBUF or SO_RCVBUF is set. */
 static void ibs_refresh_limits(const struct sock *sk, struct ibs_conn *conn)
 {
-	conn->options.send_limit = ibs_sock_send_limit(sk);
-	if (conn->options.recv_limit != ibs_sock_recv_limit(sk)) {
-		conn->options.recv_limit = ibs_sock_recv_limit(sk);
-		ibs_credit_set_limit(&conn->credit, conn->options.recv_limit);
-	}
+	struct ibs_options *options = &conn->options;
+
+	if (options->send_limit == ibs_sock_send_limit(sk) &&
+	    options->recv_limit == ibs_sock_recv_limit(sk))
+		return;
+
+	ibs_conn_touch(conn);
+	options->send_limit = ibs_sock_send_limit(sk);
+	options->recv_limit = ibs_sock_recv_limit(sk);
+	ibs_credit_set_limit(&conn->credit, options->recv_limit);
+}
+
+/* Opens the window for a reader that waits for @bytes. Returns how many it can count on. */
+static u32 ibs_expect(struct ibs_conn *conn, u32 bytes)
+{
+	if (bytes > 1)
+		ibs_conn_touch(conn);
+	return ibs_credit_expect(&conn->credit, bytes);
 }
 
 static int ibs_shutdown_mask(const struct sock *sk, const struct ibs_conn *conn)
@@ -62,7 +75,7 @@ static int ibs_send_piece(struct sock *sk, struct ibs_conn *conn, struct iov_ite
 		return len;
 
 	ibs_conn_unlock_lazily(conn);
-	copied = copy_from_iter_full(room, len, from);
+	copied = ibs_copy_in(room, len, from);
 	ibs_conn_lock(conn);
 
 	if (copied && conn->state == IBS_STATE_ESTABLISHED && !conn->tx.shut) {
@@ -188,20 +201,20 @@ static int ibs_recv_piece(struct ibs_conn *conn, struct iov_iter *to, size_t off
 			  size_t wanted, int flags)
 {
 	const void *data;
-	size_t len, copied;
+	bool copied;
+	size_t len;
 
 	len = min_t(size_t, ibs_rx_peek(&conn->rx, offset, &data), wanted);
 	if (!len)
 		return 0;
 
+	ibs_conn_touch(conn);
 	if (!(flags & MSG_TRUNC)) {
 		ibs_conn_unlock_lazily(conn);
-		copied = copy_to_iter(data, len, to);
+		copied = ibs_copy_out(data, len, to);
 		ibs_conn_lock(conn);
-		if (copied != len) {
-			iov_iter_revert(to, copied);
+		if (!copied)
 			return -EFAULT;
-		}
 	}
 	if (!(flags & MSG_PEEK))
 		ibs_rx_consume(&conn->rx, len);
@@ -244,8 +257,10 @@ static int ibs_recv_wait(struct sock *sk, struct ibs_conn *conn, long *timeout)
 		return err;
 
 	/* The answer that this reader waits for may depend on what it wrote last. */
-	if (!conn->tx.corked)
+	if (ibs_tx_unsent(&conn->tx) && !conn->tx.corked) {
+		ibs_conn_touch(conn);
 		ibs_tx_push(&conn->tx);
+	}
 	if (!ibs_busy_poll(sk, conn))
 		*timeout = ibs_sock_sleep(sk, conn, &ibs_sk(sk)->recv_turn, TASK_INTERRUPTIBLE,
 					  *timeout);
@@ -260,8 +275,10 @@ static int ibs_recv_all(struct sock *sk, struct ibs_conn *conn, struct msghdr *m
 	int received = 0, ret = 0;
 
 	while (received < len || !len) {
-		ret = ibs_recv_piece(conn, &msg->msg_iter, flags & MSG_PEEK ? received : 0,
-				     len - received, flags);
+		size_t offset = flags & MSG_PEEK ? received : 0;
+
+		ret = ibs_rx_unread(&conn->rx) ?
+		      ibs_recv_piece(conn, &msg->msg_iter, offset, len - received, flags) : 0;
 		if (ret > 0) {
 			received += ret;
 			if (received < len && ibs_rx_unread(&conn->rx))
@@ -271,7 +288,7 @@ static int ibs_recv_all(struct sock *sk, struct ibs_conn *conn, struct msghdr *m
 		if (ret || received >= target || (!len && ibs_rx_unread(&conn->rx)))
 			break;
 		if (flags & MSG_PEEK)
-			ibs_credit_expect(&conn->credit, target);
+			ibs_expect(conn, target);
 		ret = ibs_recv_wait(sk, conn, &timeout);
 		if (ret)
 			break;
@@ -305,7 +322,7 @@ int ibs_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, int flags)
 	}
 
 	mutex_lock(&isk->recv_turn);
-	ibs_conn_lock(conn);
+	ibs_conn_lock_to_look(conn);
 	ibs_refresh_limits(sk, conn);
 	/* There is never urgent data, and this is how TCP says so. */
 	ret = flags & MSG_OOB ? -EINVAL : ibs_recv_all(sk, conn, msg, len, flags);
@@ -349,17 +366,19 @@ static __poll_t ibs_poll_conn(struct sock *sk, struct ibs_conn *conn)
 	if (state == IBS_STATE_IDLE || state == IBS_STATE_CONNECTING)
 		return 0;
 
-	ibs_conn_lock(conn);
+	ibs_conn_lock_to_look(conn);
 	ibs_refresh_limits(sk, conn);
 	events = ibs_shutdown_events(ibs_shutdown_mask(sk, conn));
 
-	lowat = ibs_credit_expect(&conn->credit, READ_ONCE(sk->sk_rcvlowat));
+	lowat = ibs_expect(conn, READ_ONCE(sk->sk_rcvlowat));
 	if (ibs_rx_unread(&conn->rx) >= max(lowat, 1U))
 		events |= IBS_POLL_READ;
-	if (conn->state == IBS_STATE_ENDED || ibs_tx_writable(&conn->tx))
+	if (conn->state == IBS_STATE_ENDED || ibs_tx_writable(&conn->tx)) {
 		events |= IBS_POLL_WRITE;
-	else
+	} else {
+		ibs_conn_touch(conn);
 		conn->wants_space = true;
+	}
 	ibs_conn_unlock(conn);
 	return events;
 }

@@ -15,6 +15,7 @@
  *	conn->owner_lock
  * No user memory is touched, and no peer waited for, under conn->lock.
  */
+#include "compat.h"
 #include "conn.h"
 #include "trace.h"
 
@@ -80,7 +81,7 @@ static enum ibs_reason ibs_conn_complete(struct ibs_conn *conn, const struct ib_
 /* Nothing is posted meanwhile, so the depth of the queues bounds this. */
 static enum ibs_reason ibs_conn_drain(struct ibs_conn *conn)
 {
-	struct ib_wc wcs[IBS_POLL_BATCH];
+	struct ib_wc wcs[IBS_POLL_BATCH] __uninitialized;
 	int count, i;
 
 	do {
@@ -123,6 +124,7 @@ void ibs_conn_poll_now(struct ibs_conn *conn)
 	if (!ibs_state_carries_data(conn->state))
 		return;
 
+	ibs_conn_touch(conn);
 	if (test_and_clear_bit(IBS_CONN_PENDING, &conn->flags))
 		reason = ibs_conn_drain_and_arm(conn);
 	else
@@ -140,15 +142,6 @@ void ibs_conn_poll_now(struct ibs_conn *conn)
 
 	if (conn->rx.received != received || conn->rx.fin != fin)
 		ibs_conn_report(conn, IBS_CONN_READABLE);
-}
-
-void ibs_conn_lock(struct ibs_conn *conn)
-{
-	mutex_lock(&conn->lock);
-	/* The holder may change anything. The next flush parks again. */
-	conn->tx.parked_room = 0;
-	if (ibs_conn_pending(conn))
-		ibs_conn_poll_now(conn);
 }
 
 static void ibs_conn_kick(struct ibs_conn *conn)
@@ -180,12 +173,14 @@ void ibs_conn_flush(struct ibs_conn *conn)
 		return;
 
 	/* Receives are posted before the message that grants them. */
-	ibs_rx_refill(&conn->rx);
+	if (ibs_rx_wants_refill(&conn->rx))
+		ibs_rx_refill(&conn->rx);
 	if (ibs_rdma_wants_flush(&conn->rdma) && !conn->tx.close_posted)
 		ibs_rdma_flush(&conn->rdma);
 	conn->tx.close_waits = ibs_rdma_busy(&conn->rdma);
 	ibs_tx_flush(&conn->tx);
-	ibs_qp_post(&conn->qp);
+	if (conn->qp.chain_len)
+		ibs_qp_post(&conn->qp);
 	if (conn->qp.post_error) {
 		ibs_conn_fail(conn, IBS_REASON_QP_ERROR);
 		return;
@@ -206,12 +201,13 @@ static void ibs_conn_arm_timer(struct ibs_conn *conn)
 		mod_delayed_work(ibs_progress_wq, &conn->timer_work, delay);
 }
 
-void ibs_conn_unlock(struct ibs_conn *conn)
+/* Acts on what the lock's holders have changed. */
+void ibs_conn_settle(struct ibs_conn *conn)
 {
 	ibs_conn_flush(conn);
-	if (conn->state != IBS_STATE_ENDED)
+	if (!ibs_timer_is_current(&conn->timer) && conn->state != IBS_STATE_ENDED)
 		ibs_conn_arm_timer(conn);
-	mutex_unlock(&conn->lock);
+	conn->touched = false;
 }
 
 static void ibs_conn_on_completion(struct ibs_qp *qp)

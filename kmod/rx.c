@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * A large message joins the queue in the buffer that it arrived in, and a spare
- * is posted in its place. A small one is copied out, so that it costs the
- * reader its bytes and not a buffer. A reader copies from the head of the queue.
+ * is posted in its place. Small ones that pile up are copied out, so that they
+ * cost their bytes and not a buffer each. A reader copies from the head of the queue.
  */
 #include "rx.h"
 
@@ -10,8 +10,6 @@
 #define IBS_RX_GROWTH		4
 #define IBS_RX_SPILL_SIZE	SZ_4K
 #define IBS_RX_SMALL_MESSAGE	256
-/* Spare memory that is not worth a timer. */
-#define IBS_RX_IDLE_SPARES	SZ_8K
 
 void ibs_rx_init(struct ibs_rx *rx, struct ibs_qp *qp, struct ibs_credit *credit,
 		 const struct ibs_account *account)
@@ -36,7 +34,7 @@ int ibs_rx_start(struct ibs_rx *rx, const struct ibs_settings *settings)
 	ibs_pool_map(&rx->pool, rx->qp->device, DMA_FROM_DEVICE);
 
 	ibs_rx_refill(rx);
-	return rx->nr_posted < rx->depth ? -ENOMEM : rx->qp->post_error;
+	return ibs_rx_wants_refill(rx) ? -ENOMEM : rx->qp->post_error;
 }
 
 /* The queue pair is gone. Unread data stays. */
@@ -82,7 +80,7 @@ void ibs_rx_refill(struct ibs_rx *rx)
 	struct ib_recv_wr *chain = NULL, **link = &chain;
 	struct ibs_buffer *buffer;
 
-	while (rx->nr_posted < rx->depth && (buffer = ibs_buffer_get(&rx->pool))) {
+	while (ibs_rx_wants_refill(rx) && (buffer = ibs_buffer_get(&rx->pool))) {
 		*link = ibs_rx_prepare(rx, buffer);
 		link = &(*link)->next;
 	}
@@ -109,6 +107,7 @@ static void ibs_rx_spill(struct ibs_rx *rx, struct ibs_buffer *message)
 		memcpy(tail->data + tail->end, message->data + message->start, len);
 		tail->end += len;
 		message->start += len;
+		rx->spilled += len;
 	}
 }
 
@@ -119,6 +118,13 @@ static u32 ibs_rx_fit_size(const struct ibs_rx *rx, u32 demand)
 
 	return clamp(min_t(u32, roundup_pow_of_two(demand), affordable),
 		     rx->min_size, rx->max_size);
+}
+
+/* Alone in the queue, a message would take up a spill buffer, and is likely to be read at once. */
+static bool ibs_rx_is_worth_spilling(const struct ibs_rx *rx, const struct ibs_buffer *message)
+{
+	return message->end - message->start <= IBS_RX_SMALL_MESSAGE &&
+	       (!list_empty(&rx->queue) || message->size > IBS_RX_SPILL_SIZE);
 }
 
 static void ibs_rx_take_data(struct ibs_rx *rx, struct ibs_buffer *message, bool wants_larger)
@@ -136,7 +142,7 @@ static void ibs_rx_take_data(struct ibs_rx *rx, struct ibs_buffer *message, bool
 		ibs_pool_resize(&rx->pool, ibs_rx_fit_size(rx, demand));
 
 	/* The second test keeps half-empty buffers from outgrowing the window. */
-	if (len <= IBS_RX_SMALL_MESSAGE || wasted >= rx->credit->target)
+	if (ibs_rx_is_worth_spilling(rx, message) || wasted >= rx->credit->target)
 		ibs_rx_spill(rx, message);
 
 	if (message->start == message->end) {
@@ -248,14 +254,6 @@ void ibs_rx_consume(struct ibs_rx *rx, u32 len)
 		rx->queue_memory -= buffer->size;
 		ibs_buffer_put(buffer);
 	}
-}
-
-/* Also true when receives are missing, so that the timer tries the allocation again. */
-bool ibs_rx_oversized(const struct ibs_rx *rx)
-{
-	return rx->nr_posted < rx->depth ||
-	       rx->pool.memory + rx->spill.memory - rx->queue_memory >
-	       rx->depth * rx->min_size + IBS_RX_IDLE_SPARES;
 }
 
 /*

@@ -7,6 +7,9 @@
 #include "credit.h"
 #include "qp.h"
 
+/* Spare memory that is not worth a timer. */
+#define IBS_RX_IDLE_SPARES	SZ_8K
+
 struct ibs_rx {
 	struct ibs_qp *qp;
 	struct ibs_credit *credit;
@@ -31,7 +34,7 @@ struct ibs_rx {
 	bool reset;
 	u32 peer_bytes_read;		/* from its CLOSE */
 
-	u64 data_messages, control_messages;
+	u64 data_messages, control_messages, spilled;
 };
 
 void ibs_rx_init(struct ibs_rx *rx, struct ibs_qp *qp, struct ibs_credit *credit,
@@ -47,12 +50,24 @@ void ibs_rx_refill(struct ibs_rx *rx);
 u32 ibs_rx_peek(const struct ibs_rx *rx, size_t offset, const void **data);
 void ibs_rx_consume(struct ibs_rx *rx, u32 len);
 
-bool ibs_rx_oversized(const struct ibs_rx *rx);
 bool ibs_rx_trim(struct ibs_rx *rx);
 
 static inline u32 ibs_rx_unread(const struct ibs_rx *rx)
 {
 	return rx->credit->unread;
+}
+
+static inline bool ibs_rx_wants_refill(const struct ibs_rx *rx)
+{
+	return rx->nr_posted < rx->depth;
+}
+
+/* Also true when receives are missing, so that the timer tries the allocation again. */
+static inline bool ibs_rx_oversized(const struct ibs_rx *rx)
+{
+	return ibs_rx_wants_refill(rx) ||
+	       rx->pool.memory + rx->spill.memory - rx->queue_memory >
+	       rx->depth * rx->min_size + IBS_RX_IDLE_SPARES;
 }
 
 #endif

@@ -96,7 +96,7 @@ static unsigned long ibs_next_deadline(struct ibs_timer *timer, enum ibs_state s
 	if (!ibs_state_carries_data(state))
 		return timer->handshake_ends;
 
-	if (!timer->trimming && (ibs_tx_oversized(tx) || ibs_rx_oversized(timer->rx))) {
+	if (ibs_timer_wants_trim(timer)) {
 		timer->trimming = true;
 		timer->trim_at = jiffies + IBS_TRIM_PERIOD;
 	}
@@ -128,6 +128,8 @@ long ibs_timer_advance(struct ibs_timer *timer, enum ibs_state state)
 {
 	unsigned long next = ibs_next_deadline(timer, state);
 
+	timer->steady = state == IBS_STATE_ESTABLISHED && ibs_is_probing(timer) && !timer->probes &&
+			!ibs_has_user_timeout(timer);
 	if (timer->armed && !time_before(next, timer->due))
 		return -1;
 
@@ -154,6 +156,7 @@ static bool ibs_probe(struct ibs_timer *timer)
 void ibs_timer_check(struct ibs_timer *timer)
 {
 	timer->checking = true;
+	ibs_timer_review(timer);
 	if (!timer->probes)
 		ibs_probe(timer);
 }
@@ -192,6 +195,7 @@ enum ibs_reason ibs_timer_expire(struct ibs_timer *timer, enum ibs_state state)
 	struct ibs_tx *tx = timer->tx;
 
 	timer->armed = false;
+	ibs_timer_review(timer);
 	if (!ibs_state_carries_data(state))
 		return ibs_handshake_verdict(timer);
 

@@ -17,6 +17,7 @@ struct ibs_timer {
 	struct ibs_rdma *rdma;
 
 	bool armed;
+	bool steady;			/* see ibs_timer_is_current() */
 	unsigned long due;		/* of the work item, if @armed */
 
 	unsigned long handshake_ends;
@@ -39,11 +40,33 @@ void ibs_timer_check(struct ibs_timer *timer);
 long ibs_timer_advance(struct ibs_timer *timer, enum ibs_state state);
 enum ibs_reason ibs_timer_expire(struct ibs_timer *timer, enum ibs_state state);
 
+/* For a change that ibs_timer_is_current() cannot see: of the state, or of an option. */
+static inline void ibs_timer_review(struct ibs_timer *timer)
+{
+	timer->steady = false;
+}
+
+static inline bool ibs_timer_wants_trim(const struct ibs_timer *timer)
+{
+	return !timer->trimming && (ibs_tx_oversized(timer->tx) || ibs_rx_oversized(timer->rx));
+}
+
+/*
+ * True if ibs_timer_advance() would do nothing. A steady timer is set for the
+ * first probe or sooner, and traffic can only put that off.
+ */
+static inline bool ibs_timer_is_current(const struct ibs_timer *timer)
+{
+	return timer->steady && !timer->tx->corked && !timer->rdma->has_deadline &&
+	       !ibs_timer_wants_trim(timer);
+}
+
 /* Puts off a reset for a moment. */
 static inline void ibs_timer_hung_up(struct ibs_timer *timer)
 {
 	timer->hung_up = true;
 	timer->hung_up_at = jiffies;
+	ibs_timer_review(timer);
 }
 
 static inline void ibs_timer_heard(struct ibs_timer *timer)

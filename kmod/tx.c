@@ -8,8 +8,6 @@
 #include "tx.h"
 
 #define IBS_TX_MIN_BUFFER	SZ_4K
-/* Memory that an idle sender keeps rather than spend a message to free. */
-#define IBS_TX_IDLE_MEMORY	SZ_16K
 
 void ibs_tx_init(struct ibs_tx *tx, struct ibs_qp *qp, struct ibs_credit *credit,
 		 const struct ibs_options *options, const struct ibs_account *account)
@@ -348,7 +346,7 @@ bool ibs_tx_send_notify(struct ibs_tx *tx, u32 value, u64 length)
 	return true;
 }
 
-static void ibs_tx_flush_data(struct ibs_tx *tx)
+void ibs_tx_flush_data(struct ibs_tx *tx)
 {
 	bool corked = false, stalled = false;
 
@@ -415,7 +413,7 @@ static bool ibs_tx_next_control(struct ibs_tx *tx, struct ibs_header *header)
 	return true;
 }
 
-static void ibs_tx_flush_control(struct ibs_tx *tx)
+void ibs_tx_flush_control(struct ibs_tx *tx)
 {
 	struct ibs_header header;
 
@@ -424,20 +422,6 @@ static void ibs_tx_flush_control(struct ibs_tx *tx)
 		ibs_tx_begin(tx, &header, 0);
 		ibs_tx_finish_control(tx, false);
 	}
-}
-
-/* Adds all that may go to the queue pair's chain. Data goes first, to carry the credits. */
-void ibs_tx_flush(struct ibs_tx *tx)
-{
-	if (tx->close_posted)
-		return;
-
-	ibs_tx_flush_data(tx);
-	/* Only after SO_SNDBUF has shrunk can unsignalled bytes alone fill it. */
-	if (tx->posted - tx->signalled >= tx->options->send_limit / 2 ||
-	    (tx->signalled < tx->ack_wanted && tx->posted >= tx->ack_wanted))
-		ibs_tx_want_ack(tx);
-	ibs_tx_flush_control(tx);
 }
 
 void ibs_tx_acked(struct ibs_tx *tx, u64 position)
@@ -456,11 +440,6 @@ void ibs_tx_acked(struct ibs_tx *tx, u64 position)
 					   DMA_TO_DEVICE);
 		ibs_buffer_put(buffer);
 	}
-}
-
-bool ibs_tx_oversized(const struct ibs_tx *tx)
-{
-	return tx->pool.memory > IBS_TX_IDLE_MEMORY;
 }
 
 /* Gives back what the traffic since the last call did not need. */

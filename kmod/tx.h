@@ -4,9 +4,9 @@
 #define IBS_TX_H
 
 #include <linux/uaccess.h>
-#include <linux/uio.h>
 
 #include "buffer.h"
+#include "copy.h"
 #include "credit.h"
 #include "qp.h"
 
@@ -20,6 +20,8 @@ enum {
 };
 
 #define IBS_NO_FENCE	U64_MAX
+/* Memory that an idle sender keeps rather than spend a message to free. */
+#define IBS_TX_IDLE_MEMORY	SZ_16K
 
 struct ibs_tx {
 	struct ibs_qp *qp;
@@ -77,11 +79,11 @@ void ibs_tx_reset(struct ibs_tx *tx);
 
 bool ibs_tx_post_next(struct ibs_tx *tx);
 bool ibs_tx_send_notify(struct ibs_tx *tx, u32 value, u64 length);
-void ibs_tx_flush(struct ibs_tx *tx);
+void ibs_tx_flush_data(struct ibs_tx *tx);
+void ibs_tx_flush_control(struct ibs_tx *tx);
 void ibs_tx_acked(struct ibs_tx *tx, u64 position);
 u32 ibs_tx_space(const struct ibs_tx *tx);
 bool ibs_tx_writable(const struct ibs_tx *tx);
-bool ibs_tx_oversized(const struct ibs_tx *tx);
 void ibs_tx_trim(struct ibs_tx *tx);
 
 static inline u32 ibs_tx_unsent(const struct ibs_tx *tx)
@@ -92,6 +94,45 @@ static inline u32 ibs_tx_unsent(const struct ibs_tx *tx)
 static inline u32 ibs_tx_unacked(const struct ibs_tx *tx)
 {
 	return tx->written - tx->acked;
+}
+
+static inline bool ibs_tx_oversized(const struct ibs_tx *tx)
+{
+	return tx->pool.memory > IBS_TX_IDLE_MEMORY;
+}
+
+/* Makes sure that @acked will catch up with @posted. */
+static inline void ibs_tx_want_ack(struct ibs_tx *tx)
+{
+	if (tx->signalled != tx->posted)
+		tx->wanted |= IBS_TX_SIGNAL;
+}
+
+/* Whether the posted bytes need a completion that they were not given. */
+static inline bool ibs_tx_ack_due(const struct ibs_tx *tx)
+{
+	/* Only after SO_SNDBUF has shrunk can unsignalled bytes alone fill it. */
+	return tx->posted - tx->signalled >= tx->options->send_limit / 2 ||
+	       (tx->signalled < tx->ack_wanted && tx->posted >= tx->ack_wanted);
+}
+
+static inline bool ibs_tx_wants_control(const struct ibs_tx *tx)
+{
+	return tx->wanted || tx->notify_grant || ibs_credit_update_due(tx->credit);
+}
+
+/* Adds all that may go to the queue pair's chain. Data goes first, to carry the credits. */
+static inline void ibs_tx_flush(struct ibs_tx *tx)
+{
+	if (tx->close_posted)
+		return;
+
+	if (ibs_tx_unsent(tx) || tx->corked || tx->stalled)
+		ibs_tx_flush_data(tx);
+	if (ibs_tx_ack_due(tx))
+		ibs_tx_want_ack(tx);
+	if (ibs_tx_wants_control(tx))
+		ibs_tx_flush_control(tx);
 }
 
 /* Holds back nothing that is written so far. */
@@ -109,32 +150,22 @@ static inline void ibs_tx_push(struct ibs_tx *tx)
 static inline bool ibs_tx_append(struct ibs_tx *tx, struct iov_iter *from, size_t len)
 {
 	struct ibs_buffer *buffer;
-	size_t copied;
+	bool copied;
 
 	if (len >= tx->parked_room)
 		return false;
 
 	buffer = list_last_entry(&tx->unsent, struct ibs_buffer, node);
 	pagefault_disable();
-	/* The room lies within the buffer, so a size check would find nothing. */
-	copied = _copy_from_iter(buffer->data + buffer->end, len, from);
+	copied = ibs_copy_in(buffer->data + buffer->end, len, from);
 	pagefault_enable();
-	if (copied != len) {
-		iov_iter_revert(from, copied);
+	if (!copied)
 		return false;
-	}
 
 	buffer->end += len;
 	tx->written += len;
 	tx->parked_room -= len;
 	return true;
-}
-
-/* Makes sure that @acked will catch up with @posted. */
-static inline void ibs_tx_want_ack(struct ibs_tx *tx)
-{
-	if (tx->signalled != tx->posted)
-		tx->wanted |= IBS_TX_SIGNAL;
 }
 
 /* The nearest wish wins. Its completion wakes those with later ones, who ask again. */

@@ -137,6 +137,7 @@ struct ibs_info {
 	__aligned_u64	rdma_bytes_read;
 	__u32	id;			/* the connection's, in netlink and tracepoints */
 	__u32	batches_queued;		/* accepted and not yet complete */
+	__aligned_u64	bytes_copied;	/* by the module, for both directions of the stream */
 };
 
 /*
