@@ -2,6 +2,22 @@
 # The user's entry points. "make help" lists them; Kbuild is the module's own.
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
+
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+LIBDIR ?= $(PREFIX)/lib
+INCLUDEDIR ?= $(PREFIX)/include
+DATADIR ?= $(PREFIX)/share
+SRCDIR ?= $(PREFIX)/src
+PKGCONFIGDIR ?= $(LIBDIR)/pkgconfig
+MANDIR ?= $(DATADIR)/man
+DOCDIR ?= $(DATADIR)/doc/ibs
+COMPLETIONDIR ?= $(DATADIR)/bash-completion/completions
+LDCONFIG ?= ldconfig
+install_variables := DESTDIR PREFIX BINDIR LIBDIR INCLUDEDIR SRCDIR PKGCONFIGDIR MANDIR DOCDIR \
+	COMPLETIONDIR LDCONFIG
+quote = '$(subst ','\'',$(1))'
+
 harness := selftests/harness
 kernels := $(or $(KERNEL),debug 7.3 6.12 6.1)
 guest_kernel := $(or $(KERNEL),6.12)
@@ -9,13 +25,23 @@ run_tests := selftests/run.py $(addprefix --kernel ,$(KERNEL)) $(addprefix --tes
 	$(addprefix --driver ,$(DRIVER))
 submake := -s --no-print-directory -j$(shell nproc)
 
-.PHONY: module userlib demo shell test test-long test-programs bench lint clean help
+.PHONY: module userlib install uninstall deb demo shell test test-long test-programs \
+	bench lint clean help
 
 module:		## ibs.ko for this machine's kernel, or for KDIR
 	$(MAKE) -C $(KDIR) M=$(CURDIR) modules
 
 userlib:	## libibs, the ibs command and the examples, in build/
 	@$(MAKE) $(submake) -C userlib
+
+install: userlib	## the library, tools, manual and DKMS source: PREFIX=/usr/local DESTDIR=
+uninstall:	## remove those again, given the same variables
+install uninstall:
+	@$(foreach name,$(install_variables),$(name)=$(call quote,$($(name)))) packaging/install.sh $@
+
+deb:		## Debian packages, in build/
+	@$(harness)/packages.sh packaging
+	@packaging/deb.sh
 
 demo:		## a file transfer and a chunk server, in a QEMU guest
 shell:		## a shell in a guest with the module loaded: KERNEL=6.1|6.12|7.3|debug

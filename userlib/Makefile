@@ -40,9 +40,10 @@ $(BUILD)/lib/$(SONAME): $(call objects,lib) lib/libibs.map
 $(BUILD)/lib/libibs.so: $(BUILD)/lib/$(SONAME)
 	ln -sf $(SONAME) $@
 
-$(BUILD)/lib/pkgconfig/libibs.pc: lib/libibs.pc.in Makefile
+$(BUILD)/lib/pkgconfig/libibs.pc: lib/libibs.pc.in Makefile ../VERSION
 	@mkdir -p $(@D)
-	sed 's/@VERSION@/$(VERSION)/' $< >$@
+	sed -e 's|@VERSION@|$(VERSION)|; s|@PREFIX@|$${pcfiledir}/../..|' \
+		-e 's|@LIBDIR@|$${prefix}/lib|; s|@INCLUDEDIR@|$${prefix}/include|' $< >$@
 
 $(BUILD)/include/libibs.h: include/libibs.h
 	install -D -m 644 $< $@

@@ -14,7 +14,8 @@ declare -A groups=(
 		libibumad-dev clang libclang-rt-dev llvm-14"
 	[programs]="redis-tools iperf3 apache2-utils curl libpython3.11-testsuite libpcre2-8-0
 		postgresql-client-15 libxml2 libicu72 libldap-2.5-0"
-	[packaging]="dpkg-dev debhelper dh-dkms dkms fakeroot lintian git mandoc"
+	[packaging]="build-essential libmnl-dev pkgconf dpkg-dev debhelper dh-dkms dkms pahole
+		lintian git mandoc bash-completion"
 	[bench]="librdmacm-dev ibverbs-providers qperf"
 	[lint]="sparse shellcheck flake8 mypy perl"
 )
