@@ -21,7 +21,7 @@ vpath %.c $(directories) hosts
 
 .PHONY: suites bench
 suites: $(suites) $(suites32) $(BUILD)/selftests/first_read $(BUILD)/selftests/fuzz_wire \
-	$(BUILD)/selftests/tagged_tsan $(helpers)
+	$(BUILD)/selftests/tagged_tsan $(helpers) examples
 bench: $(addprefix $(BUILD)/bench/,stream_bench smc_setup smc_preload.so)
 
 $(BUILD)/selftests/lib/%.o: lib/%.c $(headers)
@@ -65,3 +65,5 @@ $(BUILD)/bench/%: bench/%.c $(headers)
 $(BUILD)/bench/%.so: bench/%.c
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) -shared -fPIC $< -o $@
+
+include examples.mk
