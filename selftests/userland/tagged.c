@@ -1,15 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The tagged endpoint. The Makefile also builds this with ThreadSanitizer. */
 #include <dirent.h>
+#include <dlfcn.h>
 #include <libibs.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
 
 #include "suite.h"
 
+/* The library's way of reading options, as it will be when they have grown. */
+struct grown_options {
+	size_t size;
+	const char *device;
+	size_t max_message, max_unclaimed, max_queued, max_peers, newer;
+};
+
+#define ibs_endpoint_options grown_options
+#include "../../userlib/lib/tagged/options.h"
+#undef ibs_endpoint_options
+
 #define OK(call)	CHECK_EQ(call, 0)
 #define OPTIONS(...) \
-	(&(struct ibs_endpoint_options) { .size = sizeof(struct ibs_endpoint_options), __VA_ARGS__ })
+	(&(struct ibs_endpoint_options) { .size = sizeof(struct ibs_endpoint_options), \
+					  __VA_ARGS__ })
 
 /* As docs/protocol.md has them. */
 #define GREETING	"IBTG\1\1\0\7\4\0\0\0\0\0\0\0idididid"
@@ -102,16 +115,49 @@ static int open_descriptors(void)
 	return count_entries("/proc/self/fd");
 }
 
-static int raw_peer_of(struct node node)
+/* Greets @node as the endpoint at @port. The last byte of its id is @id. */
+static int offer_to(struct node node, int port, char id)
 {
 	int fd = connect_at(HOST, node.port);
+	char greeting[] = GREETING;
+
+	*(uint16_t *)(greeting + 6) = htons(port);
+	greeting[GREETING_SIZE - 1] = id;
+	CHECK_EQ(send(fd, greeting, GREETING_SIZE, 0), GREETING_SIZE);
+	return fd;
+}
+
+static int answered(struct node node, int fd)
+{
 	char greeting[GREETING_SIZE];
 
-	CHECK_EQ(send(fd, GREETING, GREETING_SIZE, 0), GREETING_SIZE);
+	await_events(fd, POLLIN);
 	CHECK_EQ(recv(fd, greeting, sizeof(greeting), MSG_WAITALL), GREETING_SIZE);
 	CHECK(!memcmp(greeting, GREETING, 6));
 	CHECK_EQ(ntohs(*(uint16_t *)(greeting + 6)), node.port);
 	return fd;
+}
+
+static int raw_peer_at(struct node node, int port)
+{
+	return answered(node, offer_to(node, port, 'd'));
+}
+
+static int raw_peer_of(struct node node)
+{
+	return raw_peer_at(node, 7);
+}
+
+/* Returns when @node has read the frame, as it comes in one piece with an empty message. */
+static void begin_message(struct node node, int fd, uint8_t tag, uint32_t length)
+{
+	char frames[2][FRAME_SIZE] = { "TM\1\0\0\0\0\0\0\0\0\0\0\0\0\xff", "TM\1" };
+
+	length = htonl(length);
+	memcpy(frames[1] + 4, &length, sizeof(length));
+	frames[1][FRAME_SIZE - 1] = tag;
+	CHECK_EQ(send(fd, frames, sizeof(frames), 0), sizeof(frames));
+	hear(node, 0xff, "");
 }
 
 static void await_dropped(int fd)
@@ -123,7 +169,8 @@ static void await_dropped(int fd)
 IBS_TEST(names)
 {
 	static const char *const bad[] = {
-		"", HOST, HOST ":", HOST ":65536", HOST ":-1", HOST ":1x", HOST6 ":7", "[" HOST6 ":7",
+		"", HOST, HOST ":", HOST ":65536", HOST ":-1", HOST ":1x", HOST6 ":7",
+		"[" HOST6 ":7",
 	};
 	struct node v4 = open_node(), v6 = open_at("[" HOST6 "]:7200", NULL);
 	struct ibs_endpoint *endpoint;
@@ -143,7 +190,10 @@ IBS_TEST(names)
 
 IBS_TEST(options)
 {
-	struct { struct ibs_endpoint_options known; long newer; } grown = { .known.size = sizeof(grown) };
+	struct {
+		struct ibs_endpoint_options known;
+		long newer;
+	} grown = { .known.size = sizeof(grown) };
 	struct node here = open_at(HOST ":0", OPTIONS(.device = device(0)));
 	struct node elsewhere = open_at(HOST ":0", OPTIONS(.device = "absent0"));
 	struct ibs_endpoint *endpoint;
@@ -159,6 +209,18 @@ IBS_TEST(options)
 	CHECK_EQ(ibs_endpoint_open(&endpoint, NULL, &grown.known), -EINVAL);
 	CHECK_EQ(ibs_endpoint_open(&endpoint, NULL, OPTIONS(.max_message = IBS_MAX_MESSAGE + 1)),
 		 -EINVAL);
+}
+
+IBS_TEST(options_can_grow)
+{
+	size_t first_size = offsetof(struct grown_options, newer);
+	struct grown_options *old = unmapped_after(first_size), taken = {};
+
+	memcpy(old, &(struct grown_options) { .size = first_size, .max_peers = 3 }, first_size);
+	OK(copy_options(&taken, old));
+	CHECK(taken.max_peers == 3 && !taken.newer);
+	old->size--;
+	CHECK_EQ(copy_options(&taken, old), -EINVAL);
 }
 
 IBS_TEST(a_wildcard_can_be_answered)
@@ -192,7 +254,8 @@ IBS_TEST(each_address_of_a_name_is_tried)
 	struct node v4 = open_at("127.0.0.1:0", NULL), v6 = open_at("[::1]:0", NULL);
 	struct node client = open_at(NULL, NULL);
 
-	shell("printf '::1 both\\n127.0.0.1 both\\n' >/run/hosts && mount --bind /run/hosts /etc/hosts");
+	shell("printf '::1 both\\n127.0.0.1 both\\n' >/run/hosts");
+	shell("mount --bind /run/hosts /etc/hosts");
 	OK(try_say(client, text("both:%d", v4.port), 1, "first", 0));
 	say(client, text("both:%d", v4.port), 1, "second");
 	converse(client, text("both:%d", v6.port), v6);
@@ -265,7 +328,8 @@ static void *wait_for_words(void *argument)
 	if (waiter->words)
 		hear(waiter->node, 1, waiter->words);
 	else
-		CHECK_EQ(ibs_tagged_take(waiter->node.endpoint, 1, &message, IBS_FOREVER), -ESHUTDOWN);
+		CHECK_EQ(ibs_tagged_take(waiter->node.endpoint, 1, &message, IBS_FOREVER),
+			 -ESHUTDOWN);
 	return NULL;
 }
 
@@ -508,6 +572,26 @@ IBS_TEST(a_sender_that_times_out_sends_all_or_nothing)
 	CHECK_EQ(ibs_tagged_recv(b.endpoint, sent, NULL, 0, NULL, 0), -ETIMEDOUT);
 }
 
+IBS_TEST(a_flush_covers_a_send_that_timed_out_part_way)
+{
+	struct node node = open_node();
+	int fd = raw_peer_of(node);
+	char lost[IBS_NAME_MAX], frame[FRAME_SIZE];
+
+	OK(send_bulk(node, HOST ":7", 1, 6 * MIB, 1));
+	CHECK_EQ(ibs_tagged_flush(node.endpoint, NULL, QUIET_MS), -ETIMEDOUT);
+	CHECK_EQ(recv(fd, frame, FRAME_SIZE, MSG_WAITALL), FRAME_SIZE);
+	recv_pattern(fd, 6 * MIB, 1);
+	OK(ibs_tagged_flush(node.endpoint, NULL, PATIENCE_MS));
+	close(fd);
+
+	fd = raw_peer_at(node, 8);
+	OK(send_bulk(node, HOST ":8", 1, 6 * MIB, 1));
+	close(fd);
+	CHECK_RANGE(ibs_tagged_flush(node.endpoint, lost, PATIENCE_MS), -4095, -1);
+	CHECK(!strcmp(lost, HOST ":8"));
+}
+
 /* Sends until the endpoint and the stream hold no more, and returns how many went. */
 static int flood(struct node from, struct node to, size_t length)
 {
@@ -531,6 +615,151 @@ IBS_TEST(unclaimed_messages_are_bounded)
 	take_bulk(full, 8, MIB);
 	while (sent--)
 		take_bulk(full, 7, 100 * KIB);
+}
+
+#define LARGE		(128 * KIB)
+
+static struct node open_small(size_t max_unclaimed)
+{
+	return open_at(HOST ":0", OPTIONS(.max_unclaimed = max_unclaimed, .max_message = LARGE));
+}
+
+/* From now on, a large message that nobody asks for stalls. */
+static void leave_unclaimed(struct node node)
+{
+	say(node, node.name, 2, "unclaimed");
+	OK(ibs_tagged_peek(node.endpoint, &(struct ibs_envelope) {}, PATIENCE_MS));
+}
+
+static void check_large_passes(struct node to)
+{
+	struct ibs_message *message;
+
+	OK(send_bulk(open_node(), to.name, 8, LARGE, 0));
+	OK(ibs_tagged_take(to.endpoint, 8, &message, PATIENCE_MS));
+	ibs_message_free(message);
+}
+
+/* Asking for their tag lets these two fill the reserve. */
+static void fill_reserve(struct node node, int fds[2])
+{
+	for (int i = 0; i < 2; i++) {
+		fds[i] = raw_peer_at(node, 10 + i);
+		begin_message(node, fds[i], 5, LARGE);
+		CHECK_EQ(ibs_tagged_recv(node.endpoint, 5, NULL, 0, NULL, 0), -ETIMEDOUT);
+	}
+}
+
+static void *trickle(void *fd)
+{
+	while (!events_within(*(int *)fd, POLLRDHUP, QUIET_MS))
+		send(*(int *)fd, "x", 1, MSG_NOSIGNAL);
+	return NULL;
+}
+
+IBS_TEST(half_sent_messages_give_way)
+{
+	struct node spared = open_small(1), node = open_small(1);
+	int paused = raw_peer_of(spared), fds[2];
+	pthread_t trickler;
+
+	/* A link is stalled here too, and for longer, but the paused message is not to blame. */
+	leave_unclaimed(spared);
+	begin_message(spared, paused, 5, 2);
+	begin_message(spared, raw_peer_at(spared, 8), 6, LARGE);
+
+	fill_reserve(node, fds);
+	trickler = start_thread(trickle, &fds[0]);
+	check_large_passes(node);
+	await_events(fds[0], POLLRDHUP);
+	join_thread(trickler);
+
+	send_text(paused, "ok");
+	hear(spared, 5, "ok");
+}
+
+IBS_TEST(unwanted_messages_leave_the_reserve)
+{
+	struct node node = open_small(2 * LARGE + 4 * KIB);
+	int fds[4];
+
+	for (size_t i = 0; i < ARRAY_SIZE(fds); i++) {
+		fds[i] = raw_peer_at(node, 10 + i);
+		begin_message(node, fds[i], 5, LARGE);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
+		send_pattern(fds[i], LARGE, 5);
+	/* These are within their peers' allowances, and add up to more than the reserve. */
+	for (int i = 0; i < 5; i++) {
+		int fd = raw_peer_at(node, 20 + i);
+
+		begin_message(node, fd, 6, 60 * KIB);
+		send_pattern(fd, 60 * KIB, 6);
+	}
+	check_large_passes(node);
+	for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
+		take_bulk(node, 5, LARGE);
+}
+
+IBS_TEST(only_open_connections_from_others_count_as_peers)
+{
+	struct node hub = open_at(HOST ":0", OPTIONS(.max_peers = 1, .max_unclaimed = 1));
+	struct node dialled = open_node();
+	struct ibs_envelope envelope;
+	int before, fd;
+
+	converse(hub, dialled.name, dialled);
+	before = open_descriptors();
+	for (int i = 0; i < 3; i++) {
+		fd = raw_peer_at(hub, 10 + i);
+		begin_message(hub, fd, 5, 20 * KIB);
+		send_pattern(fd, 20 * KIB, 5);
+		close(fd);
+		AWAIT(open_descriptors() == before);
+	}
+
+	/* Those that have left have used up the one allowance, so this stays in its stream. */
+	fd = raw_peer_of(hub);
+	begin_message(hub, fd, 6, 20 * KIB);
+	send_pattern(fd, 20 * KIB, 6);
+	close(fd);
+	CHECK_EQ(ibs_tagged_recv(hub.endpoint, 9, NULL, 0, NULL, QUIET_MS), -ETIMEDOUT);
+	CHECK_EQ(open_descriptors(), before + 1);
+	for (int i = 0; i < 3; i++)
+		take_bulk(hub, 5, 20 * KIB);
+	OK(ibs_tagged_peek(hub.endpoint, &envelope, PATIENCE_MS));
+	take_bulk(hub, 6, 20 * KIB);
+}
+
+IBS_TEST(a_new_id_does_not_displace_a_live_peer)
+{
+	struct node node = open_node(), peer = open_node();
+	int other;
+
+	converse(peer, node.name, node);
+	other = offer_to(node, peer.port, 'x');
+	CHECK(!events_within(other, POLLIN, 5 * QUIET_MS));
+	converse(node, peer.name, peer);
+	CHECK(!events_within(other, POLLIN, 0));
+
+	ibs_endpoint_close(peer.endpoint);
+	answered(node, other);
+}
+
+/* The endpoint does not read a stalled link, so only a probe can find that it has ended. */
+IBS_TEST(a_restarted_peer_replaces_its_stalled_link)
+{
+	struct node node = open_small(1);
+	int old = raw_peer_of(node), restarted;
+
+	leave_unclaimed(node);
+	begin_message(node, old, 5, LARGE);
+	restarted = offer_to(node, 7, 'x');
+	CHECK(!events_within(restarted, POLLIN, QUIET_MS));
+	close(old);
+	answered(node, restarted);
+	say(node, HOST ":7", 1, "");
+	await_events(restarted, POLLIN);
 }
 
 IBS_TEST(peers_are_bounded)
@@ -658,6 +887,59 @@ IBS_TEST(closing_stops_everything)
 	AWAIT(open_descriptors() == descriptors && count_entries("/proc/self/task") == threads);
 	CHECK(!memcmp(kept->data, "kept", 4));
 	ibs_message_free(kept);
+}
+
+IBS_TEST(a_child_can_close_what_it_inherits)
+{
+	int before = open_descriptors();
+	struct waiter waiter = { .node = open_node(), .words = "still here" };
+	struct node other = open_node();
+	pid_t child;
+
+	converse(other, waiter.node.name, waiter.node);
+	start_waiter(&waiter);
+	child = fork_child();
+	if (!child) {
+		alarm(PATIENCE_MS / 1000);
+		ibs_endpoint_close(waiter.node.endpoint);
+		CHECK_EQ(try_say(other, waiter.node.name, 1, "child", IBS_FOREVER), -ESHUTDOWN);
+		ibs_endpoint_shutdown(other.endpoint);
+		ibs_endpoint_close(other.endpoint);
+		CHECK_EQ(open_descriptors(), before);
+		_exit(0);
+	}
+	reap(child);
+	say(other, waiter.node.name, 1, waiter.words);
+	join_thread(waiter.thread);
+	converse(open_node(), other.name, other);
+}
+
+static __thread struct ibs_endpoint *close_on_leaving;
+
+/* Each call of the library ends with this one, by when another thread's close may be done. */
+int pthread_setcancelstate(int state, int *old)
+{
+	int (*real)(int state, int *old) = dlsym(RTLD_NEXT, "pthread_setcancelstate");
+	struct ibs_endpoint *endpoint = close_on_leaving;
+
+	if (endpoint && state == PTHREAD_CANCEL_ENABLE) {
+		close_on_leaving = NULL;
+		ibs_endpoint_close(endpoint);
+		/* One of these gets its memory. */
+		for (size_t size = 8; size < 2 * KIB; size += 16)
+			explicit_bzero(malloc(size), size);
+	}
+	return real(state, old);
+}
+
+IBS_TEST(a_call_may_end_as_the_endpoint_is_closed)
+{
+	struct node node = open_node();
+	int fd = ibs_endpoint_fd(node.endpoint);
+
+	close_on_leaving = node.endpoint;
+	CHECK_EQ(ibs_endpoint_fd(node.endpoint), fd);
+	CHECK(!close_on_leaving);
 }
 
 /* ThreadSanitizer would else report at exit(), which a test's process does not call. */

@@ -7,6 +7,7 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+#include "options.h"
 #include "tagged.h"
 
 #define MIB			(1024 * 1024)
@@ -14,6 +15,7 @@
 #define BACKLOG			1024
 /* After accept() has failed for lack of descriptors or memory. */
 #define ACCEPT_PAUSE_MS		100
+#define TICK_MS			1000
 
 /* epoll knows these by the address of their descriptor, and a link by its own. */
 static int watch(struct ibs_endpoint *endpoint, int op, int *fd, uint32_t events)
@@ -61,23 +63,55 @@ static void drop_ungreeted(struct ibs_endpoint *endpoint, int64_t due)
 	}
 }
 
-/* Does what is due, and returns how long epoll may wait. */
+/* These three do what is due, and return when more will be. */
+
+static int64_t time_greetings(struct ibs_endpoint *endpoint, int64_t now)
+{
+	drop_ungreeted(endpoint, now);
+	return TAILQ_EMPTY(&endpoint->ungreeted) ?
+	       INT64_MAX : TAILQ_FIRST(&endpoint->ungreeted)->greeting_due;
+}
+
+static int64_t time_listener(struct ibs_endpoint *endpoint, int64_t now)
+{
+	if (endpoint->listen_again && endpoint->listen_again <= now) {
+		watch(endpoint, EPOLL_CTL_MOD, &endpoint->listener, EPOLLIN);
+		endpoint->listen_again = 0;
+	}
+	return endpoint->listen_again ?: INT64_MAX;
+}
+
+static int64_t time_stalls(struct ibs_endpoint *endpoint, int64_t now)
+{
+	if (TAILQ_EMPTY(&endpoint->stalled))
+		return INT64_MAX;
+	if (endpoint->next_tick <= now) {
+		endpoint->next_tick = now + TICK_MS;
+		ibs_inbox_tick(endpoint);
+		ibs_review_offers(endpoint);
+	}
+	return endpoint->next_tick;
+}
+
+static int64_t earlier(int64_t a, int64_t b)
+{
+	return a < b ? a : b;
+}
+
+/* Returns how long epoll may wait. */
 static int run_timers(struct ibs_endpoint *endpoint)
 {
-	int64_t now;
+	int64_t now, due;
 
-	if (TAILQ_EMPTY(&endpoint->ungreeted) && !endpoint->listen_again)
+	if (TAILQ_EMPTY(&endpoint->ungreeted) && !endpoint->listen_again &&
+	    TAILQ_EMPTY(&endpoint->stalled))
 		return -1;
 
 	now = now_ms();
-	drop_ungreeted(endpoint, now);
-	if (endpoint->listen_again > now)
-		return ACCEPT_PAUSE_MS;
-	if (endpoint->listen_again)
-		watch(endpoint, EPOLL_CTL_MOD, &endpoint->listener, EPOLLIN);
-	endpoint->listen_again = 0;
-	return TAILQ_EMPTY(&endpoint->ungreeted) ?
-	       -1 : TAILQ_FIRST(&endpoint->ungreeted)->greeting_due - now;
+	due = time_greetings(endpoint, now);
+	due = earlier(due, time_listener(endpoint, now));
+	due = earlier(due, time_stalls(endpoint, now));
+	return due == INT64_MAX ? -1 : due - now;
 }
 
 static bool has_chores(const struct ibs_endpoint *endpoint)
@@ -171,15 +205,10 @@ static int start_thread(struct ibs_endpoint *endpoint)
 static int take_options(struct ibs_endpoint *endpoint, const struct ibs_endpoint_options *given)
 {
 	struct ibs_endpoint_options *options = &endpoint->options;
+	int err = given ? copy_options(options, given) : 0;
 
-	if (given) {
-		if (given->size < sizeof(*options))
-			return -EINVAL;
-		for (size_t i = sizeof(*options); i < given->size; i++)
-			if (((const char *)given)[i])
-				return -E2BIG;
-		*options = *given;
-	}
+	if (err)
+		return err;
 	if (options->max_message > IBS_MAX_MESSAGE ||
 	    !memccpy(endpoint->device, options->device ?: "", '\0', sizeof(endpoint->device)))
 		return -EINVAL;
@@ -270,13 +299,15 @@ int ibs_endpoint_open(struct ibs_endpoint **opened, const char *name,
 		.stalled = TAILQ_HEAD_INITIALIZER(endpoint->stalled),
 	};
 
-	err = take_options(endpoint, options) ?: open_listener(endpoint, name) ?:
-	      open_descriptors(endpoint) ?: start_thread(endpoint);
-	if (err)
+	err = take_options(endpoint, options) ?: ibs_fork_prepare() ?:
+	      open_listener(endpoint, name) ?: open_descriptors(endpoint) ?: start_thread(endpoint);
+	if (err) {
 		free_endpoint(endpoint);
-	else
-		*opened = endpoint;
-	return err;
+		return err;
+	}
+	ibs_fork_track(endpoint);
+	*opened = endpoint;
+	return 0;
 }
 
 int ibs_endpoint_name(const struct ibs_endpoint *endpoint, char name[IBS_NAME_MAX])
@@ -301,7 +332,7 @@ void ibs_endpoint_close(struct ibs_endpoint *endpoint)
 {
 	int cancel_state;
 
-	if (!endpoint)
+	if (!endpoint || endpoint->is_inherited)
 		return;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	ibs_endpoint_shutdown(endpoint);
@@ -312,6 +343,7 @@ void ibs_endpoint_close(struct ibs_endpoint *endpoint)
 	pthread_mutex_unlock(&endpoint->lock);
 
 	pthread_join(endpoint->thread, NULL);
+	ibs_fork_forget(endpoint);
 	free_endpoint(endpoint);
 	pthread_setcancelstate(cancel_state, NULL);
 }

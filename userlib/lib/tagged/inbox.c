@@ -3,7 +3,7 @@
  * A message is given all its memory when its frame is read. If there is none to
  * give, its link stalls, and the stream holds the sender back. Memory is kept
  * in reserve for small messages and for those that a receiver wants, so that a
- * flood of others cannot keep them out.
+ * flood of others cannot keep them out. Nor can a sender that stops half way.
  */
 #include <search.h>
 #include <stdlib.h>
@@ -12,21 +12,26 @@
 
 #include "tagged.h"
 
-/* What each peer may have here, whatever the others have. */
+/* What each peer may have here, whatever the others have. There are max_peers of these. */
 #define PEER_ALLOWANCE		(64 * 1024)
-/* For a message's mailbox, and the allocator's own use. */
-#define MESSAGE_OVERHEAD	(sizeof(struct message) + sizeof(struct mailbox) + 96)
+/* For a message's mailbox, the peer that it may outlast, and the allocator's own use. */
+#define MESSAGE_OVERHEAD	(sizeof(struct message) + sizeof(struct mailbox) + \
+				 sizeof(struct peer) + IBS_NAME_MAX + 128)
+/* A message is idle if it gains less than this in so many ticks. A trickle is no progress. */
+#define LEAST_PROGRESS		(64 * 1024)
+#define IDLE_TICKS		5
 
 struct receiver {
-	struct message *message;
-	pthread_cond_t woken;
 	TAILQ_ENTRY(receiver) in_mailbox;
 	LIST_ENTRY(receiver) in_endpoint;
+	struct message *message;
+	pthread_cond_t woken;
 };
 
 /* Exists while one of its queues has something. Never both do. */
 struct mailbox {
 	uint64_t tag;			/* first, as the key of its table */
+
 	TAILQ_HEAD(, message) messages;
 	TAILQ_HEAD(, receiver) receivers;
 };
@@ -80,35 +85,51 @@ static void retry_stalled(struct ibs_endpoint *endpoint)
 	ibs_peer_wake_thread(endpoint);
 }
 
+static size_t cost_of(const struct ibs_envelope *envelope)
+{
+	return envelope->length + MESSAGE_OVERHEAD;
+}
+
 static void uncharge(struct ibs_endpoint *endpoint, struct message *message)
 {
-	size_t cost = message->public.envelope.length + MESSAGE_OVERHEAD;
+	size_t cost = cost_of(&message->public.envelope);
 	struct peer *peer = message->peer;
 
-	endpoint->held -= cost;
+	endpoint->held[message->account] -= cost;
 	peer->held -= cost;
 	if (!peer->held && LIST_EMPTY(&peer->links))
 		ibs_peer_touch(endpoint, peer);
 	retry_stalled(endpoint);
 }
 
-/* With nothing unclaimed, a program that polls would not know what to ask for. */
 static bool is_wanted(const struct ibs_endpoint *endpoint, const struct link *link)
 {
 	const struct mailbox *mailbox = find_mailbox(endpoint, link->next.tag);
 
-	return link->asked_for || TAILQ_EMPTY(&endpoint->unclaimed) ||
-	       (mailbox && !TAILQ_EMPTY(&mailbox->receivers));
+	return link->asked_for || (mailbox && !TAILQ_EMPTY(&mailbox->receivers));
 }
 
-static bool has_room(const struct ibs_endpoint *endpoint, const struct link *link, size_t cost)
+/* Where link->next would go, if the accounts stood at @held. */
+static enum account find_room(const struct ibs_endpoint *endpoint, const struct link *link,
+			      const size_t held[NR_ACCOUNTS])
 {
 	const struct ibs_endpoint_options *options = &endpoint->options;
 	uint64_t reserve = 2 * ((uint64_t)options->max_message + MESSAGE_OVERHEAD);
-	uint64_t total = (uint64_t)endpoint->held + cost;
+	uint64_t cost = cost_of(&link->next), total = held[ACCOUNT_SHARED] + cost;
 
-	return link->peer->held + cost <= PEER_ALLOWANCE || total <= options->max_unclaimed ||
-	       (total - options->max_unclaimed <= reserve && is_wanted(endpoint, link));
+	if (total <= options->max_unclaimed)
+		return ACCOUNT_SHARED;
+	if (link->peer->held + cost <= PEER_ALLOWANCE &&
+	    (held[ACCOUNT_ALLOWANCES] + cost - 1) / PEER_ALLOWANCE < options->max_peers)
+		return ACCOUNT_ALLOWANCES;
+	/*
+	 * With nothing unclaimed, a program that polls would not know what to ask for. So
+	 * one message may enter the reserve unasked, which leaves room for a wanted one.
+	 */
+	if (TAILQ_EMPTY(&endpoint->unclaimed) && held[ACCOUNT_SHARED] <= options->max_unclaimed)
+		return ACCOUNT_SHARED;
+	return total - options->max_unclaimed <= reserve && is_wanted(endpoint, link) ?
+	       ACCOUNT_SHARED : NO_ROOM;
 }
 
 static void set_stalled(struct ibs_endpoint *endpoint, struct link *link, bool stalled)
@@ -127,10 +148,11 @@ static void set_stalled(struct ibs_endpoint *endpoint, struct link *link, bool s
 /* Makes link->message from link->next. False if the link has stalled or failed instead. */
 bool ibs_inbox_admit(struct ibs_endpoint *endpoint, struct link *link)
 {
-	size_t cost = link->next.length + MESSAGE_OVERHEAD;
+	enum account account = find_room(endpoint, link, endpoint->held);
+	size_t cost = cost_of(&link->next);
 	struct message *message;
 
-	set_stalled(endpoint, link, !has_room(endpoint, link, cost));
+	set_stalled(endpoint, link, account == NO_ROOM);
 	if (link->stalled)
 		return false;
 
@@ -141,10 +163,13 @@ bool ibs_inbox_admit(struct ibs_endpoint *endpoint, struct link *link)
 	}
 	message->public = (struct ibs_message) { link->next, message->data };
 	message->peer = link->peer;
+	message->account = account;
 	link->message = message;
 	link->arrived = 0;
+	link->milestone = 0;
+	link->idle_ticks = 0;
 	link->peer->held += cost;
-	endpoint->held += cost;
+	endpoint->held[account] += cost;
 	return true;
 }
 
@@ -156,6 +181,50 @@ void ibs_inbox_abandon(struct ibs_endpoint *endpoint, struct link *link)
 		uncharge(endpoint, link->message);
 	free(link->message);
 	link->message = NULL;
+}
+
+static bool is_idle(const struct link *link)
+{
+	return link->message && link->idle_ticks > IDLE_TICKS;
+}
+
+static bool would_resume(const struct ibs_endpoint *endpoint, const size_t held[NR_ACCOUNTS])
+{
+	const struct link *link;
+
+	TAILQ_FOREACH(link, &endpoint->stalled, in_stalled)
+		if (find_room(endpoint, link, endpoint->held) == NO_ROOM &&
+		    find_room(endpoint, link, held) != NO_ROOM)
+			return true;
+	return false;
+}
+
+/*
+ * Fails the links of idle messages, if their memory would let a stalled link go on.
+ * It counts ticks and not time, so that a pause of this process is blamed on no peer.
+ */
+void ibs_inbox_tick(struct ibs_endpoint *endpoint)
+{
+	size_t held[NR_ACCOUNTS];
+	struct link *link;
+
+	memcpy(held, endpoint->held, sizeof(held));
+	LIST_FOREACH(link, &endpoint->links, in_endpoint) {
+		if (!link->message)
+			continue;
+		if (link->arrived - link->milestone >= LEAST_PROGRESS) {
+			link->milestone = link->arrived;
+			link->idle_ticks = 0;
+		}
+		link->idle_ticks++;
+		if (is_idle(link))
+			held[link->message->account] -= cost_of(&link->next);
+	}
+	if (!would_resume(endpoint, held))
+		return;
+	LIST_FOREACH(link, &endpoint->links, in_endpoint)
+		if (is_idle(link))
+			ibs_link_fail(endpoint, link, -ETIMEDOUT);
 }
 
 static void keep(struct ibs_endpoint *endpoint, struct mailbox *mailbox, struct message *message)
@@ -314,13 +383,13 @@ int ibs_tagged_peek(struct ibs_endpoint *endpoint, struct ibs_envelope *envelope
 
 int ibs_endpoint_fd(struct ibs_endpoint *endpoint)
 {
-	int cancel_state = enter(endpoint);
+	int cancel_state = enter(endpoint), fd = endpoint->ready;
 
 	if (!endpoint->is_polled && !TAILQ_EMPTY(&endpoint->unclaimed))
-		eventfd_write(endpoint->ready, 1);
+		eventfd_write(fd, 1);
 	endpoint->is_polled = true;
 	leave(endpoint, cancel_state);
-	return endpoint->ready;
+	return fd;
 }
 
 /* The endpoint is shut. Frees the unclaimed messages, and wakes whoever waits for one. */

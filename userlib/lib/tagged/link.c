@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "tagged.h"
@@ -63,11 +64,19 @@ void ibs_link_move(struct ibs_endpoint *endpoint, struct link *link, enum link_s
 {
 	link->state = state;
 	stop_timing(endpoint, link);
-	if (state == LINK_DIALLED || state == LINK_ANONYMOUS) {
+	if (state != LINK_CONNECTING && state != LINK_OPEN) {
 		link->greeting_due = now_ms() + GREETING_PATIENCE_MS;
 		TAILQ_INSERT_TAIL(&endpoint->ungreeted, link, in_ungreeted);
 	}
 	ibs_link_watch(endpoint, link);
+}
+
+/* Fails if the other end is known to be gone. If it has vanished, the socket soon fails. */
+int ibs_link_probe(const struct link *link)
+{
+	struct ibs_check_args request = { .flags = IBS_CHECK_DONTWAIT };
+
+	return ioctl(link->fd, IBS_IOC_CHECK, &request) ? -errno : 0;
 }
 
 /* A link with no peer has no review, so the thread frees that when it has handled it. */
@@ -96,7 +105,8 @@ void ibs_link_free(struct ibs_endpoint *endpoint, struct link *link)
 	stop_timing(endpoint, link);
 	if (link->peer)
 		LIST_REMOVE(link, in_peer);
-	endpoint->nr_links--;
+	LIST_REMOVE(link, in_endpoint);
+	endpoint->nr_accepted -= link->was_accepted;
 	free(link);
 }
 
@@ -110,7 +120,7 @@ static struct link *new_link(struct ibs_endpoint *endpoint, int fd)
 		return NULL;
 	}
 	link->fd = fd;
-	endpoint->nr_links++;
+	LIST_INSERT_HEAD(&endpoint->links, link, in_endpoint);
 	return link;
 }
 
@@ -155,12 +165,11 @@ int ibs_link_dial(struct ibs_endpoint *endpoint, struct peer *peer)
 int ibs_link_accept(struct ibs_endpoint *endpoint)
 {
 	int fd = accept4(endpoint->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-	size_t limit = endpoint->options.max_peers;
 	struct link *link;
 
 	if (fd < 0)
 		return -errno;
-	if (endpoint->nr_links >= limit || endpoint->nr_peers >= limit) {
+	if (endpoint->nr_accepted >= endpoint->options.max_peers) {
 		close(fd);
 		return 0;
 	}
@@ -168,6 +177,8 @@ int ibs_link_accept(struct ibs_endpoint *endpoint)
 	if (!link)
 		return -ENOMEM;
 
+	link->was_accepted = true;
+	endpoint->nr_accepted++;
 	link->local = ibs_name_of_socket(fd, false);
 	ibs_link_move(endpoint, link, LINK_ANONYMOUS);
 	if (link->error)

@@ -70,7 +70,6 @@ struct peer *ibs_peer_at(struct ibs_endpoint *endpoint, const union address *add
 	peer->address = *address;
 	TAILQ_INIT(&peer->queue);
 	LIST_INSERT_HEAD(&endpoint->peers, peer, in_endpoint);
-	endpoint->nr_peers++;
 	ibs_peer_touch(endpoint, peer);
 	return peer;
 }
@@ -81,7 +80,6 @@ void ibs_peer_free(struct ibs_endpoint *endpoint, struct peer *peer)
 	if (peer->touched)
 		TAILQ_REMOVE(&endpoint->touched, peer, in_touched);
 	LIST_REMOVE(peer, in_endpoint);
-	endpoint->nr_peers--;
 	tdelete(peer, &endpoint->peer_table, compare_names);
 	free(peer);
 }

@@ -4,6 +4,9 @@
  * is sent before both greetings, so a dial can be given up at no loss. If two
  * endpoints dial each other at once, the one with the lower id leaves the
  * other's greeting unanswered, and the other gives its own dial up.
+ *
+ * Any process on a peer's host can name that peer's port. So a greeting with a
+ * new id is taken for a restart only once the links of the old id are gone.
  */
 #include "tagged.h"
 
@@ -41,7 +44,19 @@ static void retire_primary(struct ibs_endpoint *endpoint, struct peer *peer, int
 			peer->primary = link;
 }
 
-/* Answers a greeting, unless our own dial has crossed it and is to win. */
+/* Whether an endpoint other than the one that made @offer still has the name. */
+static bool name_is_taken(struct ibs_endpoint *endpoint, struct peer *peer,
+			  const struct link *offer)
+{
+	while (peer->primary && peer->primary->peer_id != offer->peer_id) {
+		if (can_write(peer->primary) && !ibs_link_probe(peer->primary))
+			return true;
+		retire_primary(endpoint, peer, -ECONNRESET);
+	}
+	return false;
+}
+
+/* Answers a greeting, unless its name is taken, or our own dial has crossed it and is to win. */
 static void consider(struct ibs_endpoint *endpoint, struct peer *peer, struct link *offer)
 {
 	struct link *primary = peer->primary;
@@ -49,8 +64,8 @@ static void consider(struct ibs_endpoint *endpoint, struct peer *peer, struct li
 	if (!primary || offer->peer_id == endpoint->id) {
 		/* Nothing to settle, or this is the other end of our own dial. */
 	} else if (primary->state == LINK_OPEN) {
-		if (primary->peer_id != offer->peer_id)
-			retire_primary(endpoint, peer, -ECONNRESET);
+		if (name_is_taken(endpoint, peer, offer))
+			return;
 	} else if (primary->state == LINK_CONNECTING || primary->error) {
 		ibs_link_fail(endpoint, primary, -ECANCELED);
 		peer->primary = NULL;
@@ -139,4 +154,14 @@ void ibs_review(struct ibs_endpoint *endpoint, struct peer *peer)
 	free_failed_links(endpoint, peer);
 	if (LIST_EMPTY(&peer->links) && !peer->held)
 		ibs_peer_free(endpoint, peer);
+}
+
+/* Nothing reports the end of a stalled link, so the offers that may wait for one ask again. */
+void ibs_review_offers(struct ibs_endpoint *endpoint)
+{
+	struct link *link;
+
+	TAILQ_FOREACH(link, &endpoint->ungreeted, in_ungreeted)
+		if (link->state == LINK_OFFERED)
+			ibs_peer_touch(endpoint, link->peer);
 }

@@ -9,6 +9,7 @@
  *	outbox	messages on their way to a socket, and the calls that send
  *	reader	bytes to greetings and messages
  *	review	which of a peer's links carries what we send
+ *	fork	what a child process is left with
  *	endpoint	opening, closing, and the thread
  *
  * endpoint->lock guards everything, and is released to copy a message. The
@@ -45,6 +46,7 @@ struct route {
 	struct addresses addresses;
 	size_t tried;
 	struct peer *peer;
+
 	LIST_ENTRY(route) in_peer;
 };
 
@@ -57,7 +59,9 @@ enum link_state {
 };
 
 struct link {
+	LIST_ENTRY(link) in_endpoint;
 	int fd;
+	bool was_accepted;
 	enum link_state state;
 	uint32_t events;		/* what epoll watches; 0 if it is not there */
 	int error;			/* it is over, and the next review frees it */
@@ -66,18 +70,20 @@ struct link {
 	uint64_t peer_id;
 	size_t peer_max_message;
 
-	struct peer *peer;		/* NULL while it is anonymous */
 	LIST_ENTRY(link) in_peer;
-	int64_t greeting_due;		/* 0 unless it is in endpoint->ungreeted */
 	TAILQ_ENTRY(link) in_ungreeted;
+	struct peer *peer;		/* NULL while it is anonymous */
+	int64_t greeting_due;		/* 0 unless it is in endpoint->ungreeted */
 
+	TAILQ_ENTRY(link) in_stalled;
 	bool stalled;			/* its next message has no memory yet */
 	bool asked_for;			/* and a receiver has asked for the tag */
 	struct ibs_envelope next;
-	TAILQ_ENTRY(link) in_stalled;
 
 	struct message *message;	/* the one that is arriving */
 	size_t arrived;
+	size_t milestone;		/* @arrived, when it last counted as progress */
+	unsigned int idle_ticks;	/* since then */
 	size_t start, end;		/* of what is unparsed in @stage */
 	char stage[STAGE_SIZE];
 };
@@ -86,6 +92,7 @@ struct link {
 struct peer {
 	const char *name;		/* first, as the key of its table */
 	union address address;
+
 	LIST_ENTRY(peer) in_endpoint;
 	LIST_HEAD(, route) routes;
 	LIST_HEAD(, link) links;
@@ -95,8 +102,9 @@ struct peer {
 	size_t queued;			/* bytes of copies in it */
 	unsigned int busy;		/* threads that use it unlocked; reviews wait */
 	bool review_put_off;
-	bool touched;
+
 	TAILQ_ENTRY(peer) in_touched;
+	bool touched;
 
 	size_t held;			/* memory in its unclaimed and arriving messages */
 };
@@ -116,9 +124,19 @@ struct outgoing {
 	int result;
 };
 
+/* What a message's memory counts against. */
+enum account {
+	ACCOUNT_SHARED,			/* max_unclaimed, and the reserve above it */
+	ACCOUNT_ALLOWANCES,
+	NR_ACCOUNTS,
+	NO_ROOM = NR_ACCOUNTS,
+};
+
 struct message {
 	struct ibs_message public;
 	struct peer *peer;
+	enum account account;
+
 	TAILQ_ENTRY(message) in_mailbox, in_unclaimed;
 	max_align_t data[];
 };
@@ -131,6 +149,9 @@ struct ibs_endpoint {
 	uint64_t id;
 	int epoll, doorbell, ready;
 	pthread_t thread;
+	bool is_inherited;		/* this is a child's copy */
+
+	LIST_ENTRY(ibs_endpoint) in_process;	/* under a lock of its own */
 
 	pthread_mutex_t lock;
 	pthread_cond_t changed;		/* for peek, flush and close */
@@ -141,17 +162,20 @@ struct ibs_endpoint {
 	int listener;
 	int64_t listen_again;		/* 0 unless accepting has failed */
 	void *peer_table, *route_table;
-	LIST_HEAD(, peer) peers;
+
 	TAILQ_HEAD(, peer) touched;
 	TAILQ_HEAD(, link) ungreeted;
-	size_t nr_peers, nr_links;
+	LIST_HEAD(, peer) peers;
+	LIST_HEAD(, link) links;
+	size_t nr_accepted;
 
-	void *mailboxes;
-	LIST_HEAD(, receiver) receivers;
 	TAILQ_HEAD(, message) unclaimed;
 	TAILQ_HEAD(, link) stalled;
+	void *mailboxes;
+	LIST_HEAD(, receiver) receivers;
 	bool may_resume;
-	size_t held;
+	int64_t next_tick;		/* it ticks only while a link is stalled */
+	size_t held[NR_ACCOUNTS];
 
 	size_t nr_copies;
 	int lost_error;			/* of the first copy lost since a flush said so */
@@ -169,6 +193,7 @@ static inline int enter(struct ibs_endpoint *endpoint)
 	return cancel_state;
 }
 
+/* After this, another thread may free the endpoint. */
 static inline void leave(struct ibs_endpoint *endpoint, int cancel_state)
 {
 	if (!--endpoint->callers && endpoint->is_shut)
@@ -209,6 +234,7 @@ void ibs_link_connected(struct ibs_endpoint *endpoint, struct link *link);
 void ibs_link_greet(struct ibs_endpoint *endpoint, struct link *link);
 void ibs_link_move(struct ibs_endpoint *endpoint, struct link *link, enum link_state state);
 void ibs_link_watch(struct ibs_endpoint *endpoint, struct link *link);
+int ibs_link_probe(const struct link *link);
 void ibs_link_fail(struct ibs_endpoint *endpoint, struct link *link, int error);
 void ibs_link_free(struct ibs_endpoint *endpoint, struct link *link);
 
@@ -216,6 +242,7 @@ void ibs_link_free(struct ibs_endpoint *endpoint, struct link *link);
 bool ibs_inbox_admit(struct ibs_endpoint *endpoint, struct link *link);
 void ibs_inbox_deliver(struct ibs_endpoint *endpoint, struct link *link);
 void ibs_inbox_abandon(struct ibs_endpoint *endpoint, struct link *link);
+void ibs_inbox_tick(struct ibs_endpoint *endpoint);
 void ibs_inbox_stop(struct ibs_endpoint *endpoint);
 
 /* outbox.c */
@@ -228,5 +255,11 @@ void ibs_reader_resume(struct ibs_endpoint *endpoint);
 
 /* review.c */
 void ibs_review(struct ibs_endpoint *endpoint, struct peer *peer);
+void ibs_review_offers(struct ibs_endpoint *endpoint);
+
+/* fork.c */
+int ibs_fork_prepare(void);
+void ibs_fork_track(struct ibs_endpoint *endpoint);
+void ibs_fork_forget(struct ibs_endpoint *endpoint);
 
 #endif
