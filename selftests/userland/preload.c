@@ -130,6 +130,36 @@ RULES_TEST(options_are_kept)
 	CHECK_EQ(get_option(untouched, SOL_SOCKET, SO_SNDBUF), 2 * MIB);
 }
 
+/* The library does not see it made, as if it came from another program. */
+static int inherited_socket(void)
+{
+	return MUST(syscall(SYS_socket, AF_INET, SOCK_STREAM, 0));
+}
+
+RULES_TEST(an_inherited_socket_keeps_only_what_was_set)
+{
+	int plain = listen_at(HOST, MATCHING), earlier = new_socket(AF_INET), size = 60000, fd;
+
+	set_option(earlier, SOL_SOCKET, SO_KEEPALIVE, 0);
+	close(earlier);
+	fd = CHECK_EQ(inherited_socket(), earlier);
+	MUST(syscall(SYS_setsockopt, fd, SOL_SOCKET, SO_RCVBUF, &size, sizeof(size)));
+	MUST(try_connect(fd, HOST, MATCHING));
+	CHECK(is_ibs(fd));
+	CHECK_EQ(get_option(fd, SOL_SOCKET, SO_RCVBUF), 2 * size);
+	CHECK_EQ(get_option(fd, SOL_SOCKET, SO_KEEPALIVE), 1);
+	CHECK_EQ(get_option(fd, SOL_SOCKET, SO_SNDBUF), 2 * MIB);
+	CHECK_EQ(get_option(fd, SOL_TCP, TCP_KEEPIDLE), get_option(plain, SOL_TCP, TCP_KEEPIDLE));
+
+	/* What this program sets is kept, even if it is TCP's default. */
+	fd = inherited_socket();
+	MUST(syscall(SYS_setsockopt, fd, SOL_SOCKET, SO_RCVBUF, &size, sizeof(size)));
+	set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 0);
+	MUST(try_connect(fd, HOST, MATCHING));
+	CHECK_EQ(get_option(fd, SOL_SOCKET, SO_KEEPALIVE), 0);
+	CHECK_EQ(get_option(fd, SOL_SOCKET, SO_RCVBUF), 2 * size);
+}
+
 RULES_TEST(reuseport_works_on_every_kernel)
 {
 	for (int i = 0; i < 2; i++) {
@@ -146,7 +176,8 @@ static int epoll_with(int fd, uint32_t events, uint64_t data)
 {
 	int epoll = MUST(epoll_create1(0));
 
-	MUST(epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event) { events, { .u64 = data } }));
+	MUST(epoll_ctl(epoll, EPOLL_CTL_ADD, fd,
+		       &(struct epoll_event) { events, { .u64 = data } }));
 	return epoll;
 }
 
@@ -164,7 +195,8 @@ RULES_TEST(epoll_registrations_are_kept)
 	int fd = new_socket(AF_INET), reading = epoll_with(fd, EPOLLIN | EPOLLET, 2);
 	int changed = epoll_with(fd, EPOLLIN, 3), deleted = epoll_with(fd, EPOLLOUT, 4);
 
-	MUST(epoll_ctl(changed, EPOLL_CTL_MOD, fd, &(struct epoll_event) { EPOLLOUT, { .u64 = 5 } }));
+	MUST(epoll_ctl(changed, EPOLL_CTL_MOD, fd,
+		       &(struct epoll_event) { EPOLLOUT, { .u64 = 5 } }));
 	MUST(epoll_ctl(deleted, EPOLL_CTL_DEL, fd, NULL));
 	close(epoll_with(fd, EPOLLOUT, 6));
 	MUST(try_bind(listener, HOST, MATCHING));

@@ -80,8 +80,7 @@ EXPORTED int setsockopt(int fd, int level, int name, const void *value, socklen_
 	set_up();
 	if (set_option(fd, level, name, value, len))
 		return -1;
-	if (has_rules)
-		note_option(fd, level, name);
+	note_option(fd, level, name);
 	return 0;
 }
 
@@ -133,18 +132,26 @@ static int control(int (*call)(int, int, ...), int fd, int command, va_list argu
 	return command == F_DUPFD || command == F_DUPFD_CLOEXEC ? duplicated(fd, ret) : ret;
 }
 
-#define DEFINE_FCNTL(name) \
-	EXPORTED int name(int fd, int command, ...) \
-	{ \
-		va_list arguments; \
-		int ret; \
-		\
-		set_up(); \
-		va_start(arguments, command); \
-		ret = control(next.name, fd, command, arguments); \
-		va_end(arguments); \
-		return ret; \
-	}
+EXPORTED int fcntl(int fd, int command, ...)
+{
+	va_list arguments;
+	int ret;
 
-DEFINE_FCNTL(fcntl)
-DEFINE_FCNTL(fcntl64)
+	set_up();
+	va_start(arguments, command);
+	ret = control(next.fcntl, fd, command, arguments);
+	va_end(arguments);
+	return ret;
+}
+
+EXPORTED int fcntl64(int fd, int command, ...)
+{
+	va_list arguments;
+	int ret;
+
+	set_up();
+	va_start(arguments, command);
+	ret = control(next.fcntl64, fd, command, arguments);
+	va_end(arguments);
+	return ret;
+}

@@ -103,17 +103,19 @@ static int convert_to(int replacement, int fd, const struct sockaddr *bind_to, s
 {
 	const struct notes *notes = notes_of(fd);
 	ino_t inode = inode_of(fd);
-	uint64_t options;
+	uint64_t options = 0;
 	bool shared;
 
 	if (!notes)
 		return -1;
-	/* Of a socket that came from another program, nothing is known. */
-	options = notes->inode == inode ? 0 : ~option_bit(SOL_TCP, TCP_MAXSEG);
+	/* What another program has set shows only as a difference from TCP's defaults. */
+	if ((notes->inode != inode || !notes->is_own) && add_changed_options(&options, fd))
+		return -1;
 	shared = notes->was_duplicated;
 
 	for (int at = -1; (at = next_alias(fd, inode, shared, at)) >= 0;) {
-		options |= notes_of(at)->options_set;
+		if (notes_of(at)->inode == inode)
+			options |= notes_of(at)->options_set;
 		if (notes_of(at)->nr_watches > MAX_WATCHES) {
 			complain("cannot convert a socket that is in more than 4 epoll sets");
 			errno = ENOBUFS;

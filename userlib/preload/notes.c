@@ -5,6 +5,7 @@
  * ones only if they race to set up the same descriptor.
  */
 #include <limits.h>
+#include <netinet/tcp.h>
 #include <stdatomic.h>
 #include <stddef.h>
 #include <sys/mman.h>
@@ -18,7 +19,7 @@
 static struct notes *_Atomic chunks[INT_MAX / PER_CHUNK + 1];
 static atomic_int highest;
 
-static struct notes *map_chunk(struct notes *_Atomic *slot)
+static struct notes *map_chunk(int number)
 {
 	size_t size = PER_CHUNK * sizeof(struct notes);
 	struct notes *other = NULL, *chunk;
@@ -27,7 +28,7 @@ static struct notes *map_chunk(struct notes *_Atomic *slot)
 		     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 	if (chunk == MAP_FAILED)
 		return NULL;
-	if (atomic_compare_exchange_strong(slot, &other, chunk))
+	if (atomic_compare_exchange_strong(&chunks[number], &other, chunk))
 		return chunk;
 	munmap(chunk, size);
 	return other;
@@ -41,7 +42,7 @@ struct notes *notes_of(int fd)
 	for (int seen = highest; seen < fd && !atomic_compare_exchange_weak(&highest, &seen, fd);)
 		;
 	if (!chunk)
-		chunk = map_chunk(&chunks[fd / PER_CHUNK]);
+		chunk = map_chunk(fd / PER_CHUNK);
 	return chunk ? &chunk[fd % PER_CHUNK] : NULL;
 }
 
@@ -63,15 +64,31 @@ void note_socket(int fd)
 	struct notes *notes = notes_of(fd);
 
 	if (notes)
-		*notes = (struct notes) { .inode = inode_of(fd) };
+		*notes = (struct notes) { .inode = inode_of(fd), .is_own = true };
+}
+
+/* Servers set these around each reply, so they must cost no system call. */
+static bool is_on_data_path(int level, int name)
+{
+	return level == SOL_TCP &&
+	       (name == TCP_CORK || name == TCP_NODELAY || name == TCP_QUICKACK);
 }
 
 void note_option(int fd, int level, int name)
 {
 	struct notes *notes = notes_of(fd);
+	uint64_t bit = option_bit(level, name);
+	ino_t inode;
 
-	if (notes)
-		notes->options_set |= option_bit(level, name);
+	if (!notes || !bit)
+		return;
+	inode = is_on_data_path(level, name) ? notes->inode : inode_of(fd);
+	if (inode != notes->inode) {
+		notes->inode = inode;
+		notes->options_set = 0;
+		notes->is_own = false;
+	}
+	notes->options_set |= bit;
 }
 
 /* With no @event, @epoll has stopped watching. */

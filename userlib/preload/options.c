@@ -2,6 +2,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "preload.h"
 
@@ -91,15 +92,51 @@ uint64_t option_bit(int level, int name)
 	return 0;
 }
 
+union value {
+	int number;
+	char bytes[32];
+};
+
+/* Reads the option of @fd, and says whether @other lacks that value. */
+static bool differs(int fd, int other, const struct option *option, union value *value,
+		    socklen_t *len)
+{
+	socklen_t others_len = sizeof(*value);
+	union value others;
+
+	memset(value, 0, sizeof(*value));
+	memset(&others, 0, sizeof(others));
+	*len = sizeof(*value);
+	/* An IPv4 socket has no IPv6 options. */
+	return !next.getsockopt(fd, option->level, option->name, value, len) &&
+	       (next.getsockopt(other, option->level, option->name, &others, &others_len) ||
+		memcmp(value, &others, sizeof(others)));
+}
+
+/* Adds those in which @fd is unlike a new TCP socket. */
+int add_changed_options(uint64_t *which, int fd)
+{
+	int family = int_option(fd, SOL_SOCKET, SO_DOMAIN);
+	int fresh = next.socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	union value value;
+	socklen_t len;
+
+	if (fresh < 0)
+		return -1;
+	for (size_t i = 0; i < ARRAY_SIZE(options); i++)
+		if (differs(fd, fresh, &options[i], &value, &len))
+			*which |= 1ULL << i;
+	close(fresh);
+	return 0;
+}
+
 static int copy_option(int to, int from, const struct option *option)
 {
-	union { int number; char bytes[32]; } value = {}, present = {};
-	socklen_t len = sizeof(value), present_len = sizeof(present);
+	union value value;
+	socklen_t len;
 
-	/* An IPv4 socket has no IPv6 options. Setting some needs a privilege, even to no effect. */
-	if (next.getsockopt(from, option->level, option->name, &value, &len) ||
-	    (!next.getsockopt(to, option->level, option->name, &present, &present_len) &&
-	     !memcmp(&value, &present, sizeof(value))))
+	/* Setting some needs a privilege, even to no effect. */
+	if (!differs(from, to, option, &value, &len))
 		return 0;
 
 	if (forced_name(option)) {

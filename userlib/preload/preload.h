@@ -27,8 +27,9 @@
 
 /* close() is not seen, so notes may be about an earlier descriptor. Their users check. */
 struct notes {
-	ino_t inode;			/* of the socket that socket() gave; 0 for another */
+	ino_t inode;			/* of the socket that the next two are about */
 	uint64_t options_set;		/* a bit for each row of the table in options.c */
+	bool is_own;			/* socket() gave it, so no option was set unseen */
 	bool was_duplicated;
 	uint8_t nr_watches;		/* one more than fit, if some are lost */
 	struct watch {
@@ -60,6 +61,7 @@ int int_option(int fd, int level, int name);
 int set_option(int fd, int level, int name, const void *value, socklen_t len);
 int get_option(int fd, int level, int name, void *value, socklen_t *len);
 uint64_t option_bit(int level, int name);
+int add_changed_options(uint64_t *which, int fd);
 int copy_options(int to, int from, uint64_t which);
 
 /* notes.c */
