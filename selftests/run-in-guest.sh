@@ -42,6 +42,10 @@ run_suite() {
 	"$program" "${options[@]}" || echo "# suite exited with $?"
 }
 
+if [ "$(nproc)" != "$IBS_CPUS" ]; then
+	echo "the kernel found $(nproc) of the guest's $IBS_CPUS CPUs" >&2
+	exit 1
+fi
 start_watching
 load bonding 8021q
 set_up "$1" || exit

@@ -2,6 +2,7 @@
 /* A device or a link that goes while connections are in every state. */
 #include <sched.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <sys/syscall.h>
 
 #define TEST_SECONDS	600
@@ -103,7 +104,46 @@ static int wait_on_handshakes(void)
 	return full;
 }
 
-static void check_survives(const char *fault, const char *repair)
+struct tool {
+	pid_t pid;
+	int commands;
+};
+
+static bool reads_its_input(pid_t pid)
+{
+	int fd = MUST(open(text("/proc/%d/syscall", pid), O_RDONLY));
+	char call[64] = "";
+
+	MUST(read(fd, call, sizeof(call) - 1));
+	MUST(close(fd));
+	return !strncmp(call, "0 0x0 ", strlen("0 0x0 "));
+}
+
+/* Beside a busy writer, starting ip or rdma can take far longer than the fault that is timed. */
+static struct tool start_tool(const char *name)
+{
+	int ends[2];
+	pid_t pid;
+
+	MUST(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends));
+	pid = fork_child();
+	if (!pid) {
+		MUST(dup2(ends[0], STDIN_FILENO));
+		MUST(execlp(name, name, "-batch", "-", NULL));
+	}
+	MUST(close(ends[0]));
+	AWAIT(reads_its_input(pid));
+	return (struct tool) { pid, ends[1] };
+}
+
+static void run_tool(struct tool tool, const char *command)
+{
+	send_text(tool.commands, text("%s\n", command));
+	MUST(shutdown(tool.commands, SHUT_WR));
+	reap(tool.pid);
+}
+
+static void check_survives(struct tool tool, const char *fault, const char *repair)
 {
 	struct pair bystander = new_pair();
 	int domain, unaccepted;
@@ -119,13 +159,14 @@ static void check_survives(const char *fault, const char *repair)
 	unaccepted = wait_on_handshakes();
 
 	start = now_ms();
-	shell(fault);
+	run_tool(tool, fault);
+	fprintf(stderr, "# the fault took %ld ms\n", now_ms() - start);
 	CHECK_RANGE(now_ms() - start, 0, WOKEN_WITHIN_MS);
 
-	/* A link goes at the very end of its command, most of which is starting it. */
 	start = now_ms();
 	while (nr_waiters)
 		reap(waiters[--nr_waiters]);
+	fprintf(stderr, "# every waiter was back after %ld ms more\n", now_ms() - start);
 	CHECK_RANGE(now_ms() - start, 0, WOKEN_WITHIN_MS);
 
 	/* Every descriptor is still open, and only the bystander holds any hardware. */
@@ -144,28 +185,33 @@ static void check_survives(const char *fault, const char *repair)
 
 IBS_TEST(the_device_is_removed)
 {
-	check_survives("rdma link delete ${IBS_DRIVER}1", ADD_DEVICE);
+	char fault[32];
+
+	snprintf(fault, sizeof(fault), "link delete %s", device(1));
+	check_survives(start_tool("rdma"), fault, ADD_DEVICE);
 }
 
 /* 6.12's rxe breaks its own management queue pair too, and must be made again. */
 IBS_TEST(the_link_is_taken_down)
 {
-	check_survives("ip link set " LINK2 " down",
+	check_survives(start_tool("ip"), "link set " LINK2 " down",
 		       "ip link set " LINK2 " up && { [ $IBS_DRIVER = siw ] || "
 		       "{ rdma link delete rxe1 && " ADD_DEVICE "; }; }");
 }
 
 IBS_TEST(the_link_loses_its_carrier)
 {
-	check_survives("ip link set " LINK2 " carrier off", "ip link set " LINK2 " carrier on");
+	check_survives(start_tool("ip"), "link set " LINK2 " carrier off",
+		       "ip link set " LINK2 " carrier on");
 }
 
+/* The old device goes in the background, and only an attempt tells when its name is free. */
 IBS_TEST(the_link_is_deleted)
 {
-	check_survives("ip link delete " LINK2,
-		       "while rdma link | grep -q ${IBS_DRIVER}1; do :; done; "
+	check_survives(start_tool("ip"), "link delete " LINK2,
 		       "ip link add " LINK2 " up type dummy && "
-		       "ip address add " HOST2 "/24 dev " LINK2 " && " ADD_DEVICE);
+		       "ip address add " HOST2 "/24 dev " LINK2 " && "
+		       "until " ADD_DEVICE " 2>/dev/null; do sleep 0.05; done");
 }
 
 /* A step here may wait for a whole device to be replaced, so the test's own limit bounds it. */

@@ -9,7 +9,7 @@
 #   --seconds N           its time limit
 #   --log FILE            where its console goes
 #   --memory SIZE         3G unless given; the debug kernel boots and scans less sooner
-#   --one-core            its two CPUs take turns on one of the host's, if emulated
+#   --one-core            its two CPUs take turns on one of the host's; the debug kernel gets one
 #   --count-instructions  one CPU, whose clock ticks once per instruction
 #   --cable FD MAC        eth0 is that datagram socket, and COMMAND can read our input
 #   --pid-file FILE       where QEMU writes its process id
@@ -21,6 +21,7 @@ top=$(cd "$HARNESS/../.." && pwd)
 seconds=3600
 counting=
 threads=multi
+cpus=2
 extras=()
 cabled=
 memory=3G
@@ -92,7 +93,8 @@ make_initramfs() {
 	fi
 	{
 		printf 'export %q\n' PATH=/usr/sbin:/usr/bin:/sbin:/bin TMPDIR=/run HOME=/run \
-			"IBS_TOP=$top" "IBS_KERNEL=$name" "IBS_KERNEL_DIR=$kernel" "IBS_CACHE=$CACHE"
+			"IBS_TOP=$top" "IBS_KERNEL=$name" "IBS_KERNEL_DIR=$kernel" "IBS_CACHE=$CACHE" \
+			"IBS_CPUS=$cpus"
 		printf 'cd %q && exec' "$PWD"
 		printf ' %q' "$@"
 	} >"$work/root/command"
@@ -103,19 +105,21 @@ make_initramfs() {
 append="console=ttyS0 quiet loglevel=5 panic=-1 oops=panic log_buf_len=4M pci=noacpi"
 if [ -n "$counting" ]; then
 	# One tick of the clock per instruction. A fast string copy would count as one.
-	qemu+=(-accel tcg -smp 1 -icount "shift=0,sleep=off" -cpu "max,erms=off,fsrm=off")
+	cpus=1
+	qemu+=(-accel tcg -icount "shift=0,sleep=off" -cpu "max,erms=off,fsrm=off")
 else
 	if [ "$name" = debug ]; then
 		append+=" kunit.enable=1"
+		[ $threads = multi ] || cpus=1
 	else
 		append+=" slub_debug=FZP"
 	fi
 	if kvm_works; then
-		qemu+=(-accel kvm -smp 2 -cpu host)
+		qemu+=(-accel kvm -cpu host)
 	else
 		# A slow emulator makes the kernel distrust its one cheap clock.
 		append+=" tsc=reliable nohpet mitigations=off"
-		qemu+=(-accel "tcg,thread=$threads" -smp 2 -cpu "max,erms=off,fsrm=off,la57=off")
+		qemu+=(-accel "tcg,thread=$threads" -cpu "max,erms=off,fsrm=off,la57=off")
 	fi
 fi
 
@@ -130,7 +134,7 @@ fi
 
 status=0
 timeout --foreground --kill-after 5 "$seconds" "${qemu[@]}" "${extras[@]}" \
-	-initrd "$work/initramfs" -append "$append" \
+	-smp $cpus -initrd "$work/initramfs" -append "$append" \
 	-virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
 	-serial "file:$log" -serial chardev:terminal -serial "file:$work/status" || status=$?
 

@@ -15,7 +15,7 @@ declare -A groups=(
 	[programs]="redis-tools iperf3 apache2-utils curl libpython3.11-testsuite libpcre2-8-0
 		postgresql-client-15 libxml2 libicu72 libldap-2.5-0"
 	[packaging]="build-essential libmnl-dev pkgconf dpkg-dev debhelper dh-dkms dkms pahole
-		lintian git mandoc bash-completion"
+		lintian git mandoc man-db bash-completion"
 	[bench]="librdmacm-dev ibverbs-providers qperf"
 	[lint]="sparse shellcheck flake8 mypy perl"
 )
