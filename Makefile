@@ -67,10 +67,12 @@ test-long: test-programs	## what takes too long for that
 
 bench:		## AF_IBS beside rsockets, SMC-R and qperf, in counted instructions
 	@$(harness)/packages.sh guest bench programs
+	@$(harness)/servers.sh >/dev/null
 	@$(harness)/module.sh 6.12
 	@$(MAKE) $(submake) -C userlib
 	@$(MAKE) $(submake) -C selftests bench
 	@selftests/bench/report.py
+	@PYTHONPATH=selftests/lib selftests/bench/wall_clock.py
 
 lint:		## checkpatch, sparse, compiler warnings, shellcheck, flake8, mypy
 	@$(harness)/packages.sh guest test bench lint

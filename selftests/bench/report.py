@@ -1,58 +1,18 @@
-#!/usr/bin/env python3
+#!/usr/bin/python3 -B
 # SPDX-License-Identifier: GPL-2.0
-"""Runs the benchmark in an instruction-counting guest and prints the table."""
+"""Runs the benchmark in an instruction-counting guest, prints the tables and draws the chart."""
 
 import math
 import subprocess
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 
+import chart
+from runs import NAMES, ROWS, Run, best_figures, ratio
+
 HERE = Path(__file__).resolve().parent
-NAMES = {"ibs": "AF_IBS", "rsockets": "rsockets", "smc": "SMC-R", "qperf": "qperf"}
-ROWS = {
-    ("pingpong", 64): "64 B round trip",
-    ("pingpong", 4096): "4 KiB round trip",
-    ("stream", 64): "64 B write, streaming",
-    ("stream", 4096): "4 KiB write, streaming",
-    ("stream", 1048576): "1 MiB write, streaming",
-    ("connect", 1): "Connect, 1 B each way, close",
-    ("idle", 1): "Machine memory per idle pair, KiB",
-    ("read", 4096): "RDMA read, 32 x 4 KiB, per MiB",
-    ("write", 4096): "RDMA write, 32 x 4 KiB, per MiB",
-    ("read", 1048576): "RDMA read, 1 MiB",
-    ("write", 1048576): "RDMA write, 1 MiB",
-}
-HOLDING = "Connect and hold"
-MTU = 4096
-
-
-@dataclass
-class Run:
-    transport: str
-    work: str
-    size: int
-    count: int
-    cost: float
-    packets: int
-    settings: str
-
-    @classmethod
-    def parse(cls, line: str) -> "Run":
-        transport, work, size, count, cost, packets, *settings = line.split()
-        return cls(transport, work, int(size), int(count), float(cost), int(packets),
-                   " ".join(settings))
-
-    @property
-    def figure(self) -> float:
-        return self.cost / (1024 if self.work == "idle" else 1000)
-
-    @property
-    def carried_by_rxe(self) -> bool:
-        """SMC falls back to TCP without a word, so count the device's packets."""
-        if self.work in ("stream", "read", "write"):
-            return self.packets >= self.count * self.size / MTU
-        return self.packets >= 2 * self.count
+CHART = HERE.parents[1] / "build/bench/performance.svg"
+WIDTH = max(len(title) for title in ROWS.values())
 
 
 def measure() -> list[Run]:
@@ -66,30 +26,40 @@ def measure() -> list[Run]:
                 continue
             run = Run.parse(line)
             runs.append(run)
-            title = ROWS.get((run.work, run.size), HOLDING)
-            print(f"{title}: {NAMES[run.transport]} {run.settings} "
+            print(f"{ROWS.get(run.row, run.work)}: {NAMES[run.transport]} {run.settings} "
                   f"{run.figure:,.1f} ({run.packets:,} packets)", file=sys.stderr)
     if guest.returncode:
         sys.exit("the benchmark did not finish")
     return runs
 
 
-def print_table(runs: list[Run]) -> None:
+def print_table(heads: list[str], rows: dict[str, list[str]]) -> None:
+    widths = [max(len(cell) for cell in column) for column in zip(heads, *rows.values())]
+    lines = [f"| {title:{WIDTH}} | " + " | ".join(map(str.rjust, cells, widths)) + " |"
+             for title, cells in [("Work", heads), *rows.items()]]
+    rule = f"|{'-' * (WIDTH + 2)}|" + "".join(f"{'-' * (width + 1)}:|" for width in widths)
+    print("", lines[0], rule, *lines[1:], "", sep="\n")
+
+
+def print_costs(runs: list[Run]) -> None:
     print("\nThousands of instructions, both ends together, on software RDMA under emulation.")
-    print("Peers at their best setting. The ratio is the better peer's cost over ours.\n")
-    print(f"| {'Work':33} | " + " | ".join(f"{name:>8}" for name in NAMES.values()) + " | Ratio |")
-    print(f"|{'-' * 35}|" + f"{'-' * 9}:|" * len(NAMES) + "------:|")
-    for row, title in ROWS.items():
-        ours, *peers = (min((run.figure for run in runs
-                             if (run.work, run.size) == row and run.transport == transport),
-                            default=math.inf)
-                        for transport in NAMES)
-        figures = " | ".join(f"{figure:8,.1f}" if figure < math.inf else " " * 8
-                             for figure in (ours, *peers))
-        print(f"| {title:33} | {figures} | {min(peers) / ours:5.2f} |")
+    print("Peers at their best setting. The ratio is the better peer's cost over ours.")
+    print_table([*NAMES.values(), "Ratio"], {
+        title: [*(f"{figure:,.1f}" if figure < math.inf else ""
+                  for figure in best_figures(runs, row)), f"{ratio(runs, row):.2f}"]
+        for row, title in ROWS.items()})
 
     few, many = (run.figure for run in runs if run.work == "hold")
-    print(f"\n{HOLDING}, AF_IBS: {few:,.1f} each up to 200 connections, {many:,.1f} up to 2,000.")
+    print(f"Connect and hold: {few:,.1f} each up to 200 connections, {many:,.1f} up to 2,000.")
+    [rest] = (run.figure for run in runs if run.work == "rest")
+    print(f"Buffers of the larger end, 10 s after a bulk transfer: {rest:.0f} KiB.")
+
+
+def print_effort(runs: list[Run]) -> None:
+    print("\nWhat one operation asks of the device, both ends together.")
+    print_table(["Work requests", "Doorbells", "Completion events", "Copies of a byte"], {
+        ROWS[run.row]: [f"{each:.2f}" for each in run.effort] for run in runs
+        if run.transport == "ibs" and run.work in ("pingpong", "epoll", "crowd", "stream")})
 
 
 def main() -> None:
@@ -97,7 +67,10 @@ def main() -> None:
     for run in runs:
         if not run.carried_by_rxe:
             sys.exit(f"rxe did not carry this run: {run}")
-    print_table(runs)
+    print_costs(runs)
+    print_effort(runs)
+    CHART.write_text(chart.draw({title: ratio(runs, row) for row, title in ROWS.items()}))
+    print(f"The chart is {CHART}")
 
 
 if __name__ == "__main__":

@@ -1,13 +1,14 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # Sets up AF_IBS and its peers on rxe, and measures each. Prints one line a run:
-#   TRANSPORT WORK SIZE COUNT COST PACKETS [SETTING...]
+#   TRANSPORT WORK SIZE COUNT COST EFFORT PACKETS [SETTING...]
 set -euo pipefail
 # shellcheck source=selftests/harness/in-guest.sh
 . "$(dirname "$0")/../harness/in-guest.sh"
 
 programs=$IBS_TOP/build/bench
 seconds=1
+peers=(rsockets smc)
 smc_address=198.51.100.1
 
 # SMC-R finds a device for a local peer only if the address and rxe are on lo,
@@ -32,13 +33,31 @@ set_up_rsockets() {
 	mount --bind /run/etc /etc
 }
 
+# redis_cost TRANSPORT ADDRESS SIZE COUNT: of a GET, with redis-benchmark's 50 clients
+redis_cost() {
+	local under=("$IBS_TOP/build/bin/ibs" run) redis=$IBS_CACHE/servers/usr/bin/redis rate
+
+	[ "$1" = ibs ] || under=(env "LD_PRELOAD=$programs/smc_preload.so")
+	"${under[@]}" "$redis-server" --bind "$2" --save '' --protected-mode no >/run/redis.log &
+	until grep -q 'Ready to accept' /run/redis.log; do
+		kill -0 $! && sleep 0.05 || return
+	done
+	rate=$(timeout 120 "${under[@]}" "$redis-benchmark" -h "$2" -d "$3" -n "$4" \
+		-t set,get --csv | sed -n 's/^"GET","\([0-9]*\).*/\1/p')
+	kill $! && wait $! && rm /run/redis.log && echo $((1000000000 / rate)) -
+}
+
 # measure TRANSPORT WORK SIZE COUNT [SETTING...]
 measure() {
 	local device=rxe0 address=$IBS_ADDRESS before cost
 
 	[ "$1" != smc ] || device=rxe1 address=$smc_address
 	before=$(rxe_packets $device)
-	cost=$(timeout 120 "$programs/stream_bench" "$1" "$address" "${@:2}")
+	if [ "$2" = redis ]; then
+		cost=$(redis_cost "$1" "$address" "$3" "$4")
+	else
+		cost=$(timeout 120 "$programs/stream_bench" "$1" "$address" "${@:2}")
+	fi
 	# The counter is cached for 10 ms.
 	sleep 0.1
 	echo "${@:1:4}" "$cost" $(($(rxe_packets $device) - before)) "${@:5}"
@@ -49,7 +68,7 @@ compare() {
 	local peer setting
 
 	measure ibs "${@:1:3}"
-	for peer in rsockets smc; do
+	for peer in "${peers[@]}"; do
 		measure $peer "${@:1:3}"
 		for setting in "${@:4}"; do
 			measure $peer "${@:1:3}" "$setting"
@@ -77,7 +96,7 @@ measure_rdma() {
 	rate=$("${@:4}")
 	rate=${rate%.*}
 	sleep 0.1
-	echo "${@:1:3}" $((rate * seconds / $3)) $((1048576 * 1000000000 / rate)) \
+	echo "${@:1:3}" $((rate * seconds / $3)) $((1048576 * 1000000000 / rate)) - \
 		$(($(rxe_packets rxe0) - before))
 }
 
@@ -105,6 +124,12 @@ compare stream 64 100000 buffer=16384 buffer=1048576
 compare stream 4096 5000 buffer=1048576 buffer=4194304
 compare stream 1048576 32 buffer=1048576 buffer=4194304
 compare connect 1 100 buffer=16384
+measure ibs rest 1048576 16
+# An rsocket is no descriptor, so epoll cannot wait for it.
+peers=(smc)
+compare epoll 64 1000 nodelay
+compare crowd 64 10000 nodelay buffer=16384
+compare redis 64 20000
 # With those that warm up, 200 and 2,000 are open at the end.
 measure ibs hold 1 160
 measure ibs hold 1 1600

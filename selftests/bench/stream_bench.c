@@ -3,7 +3,9 @@
  * stream_bench ibs|smc|rsockets ADDRESS WORK SIZE COUNT [nodelay] [buffer=BYTES]
  *
  * Runs one piece of work between two processes, and prints the cost of one
- * operation: nanoseconds, or for "idle" the bytes of machine memory.
+ * operation: nanoseconds, or for "idle" and "rest" bytes of memory. Then come
+ * AF_IBS's work requests, doorbells and completion events for one operation,
+ * and its copies of each byte, all for both ends together.
  */
 #include <arpa/inet.h>
 #include <err.h>
@@ -14,11 +16,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
 #define READ_SIZE	(1 << 20)
+#define CROWD		256
+#define REST_SECONDS	10
 /* A share of the count runs first, untimed, so that buffers reach their steady size. */
 #define WARM_UP(count)	((count) / 4 + 1)
 
@@ -67,6 +73,12 @@ static size_t size;
 static long count;
 static int nodelay, buffer_size, listener;
 static char *buffer;
+static int sockets[CROWD], nr_sockets, poller;
+
+/* Shared. The client's is first. */
+static struct effort {
+	double requests, doorbells, events, copied, sent, memory;
+} *efforts;
 
 static double now(void)
 {
@@ -147,6 +159,40 @@ static void answer(int fd, long times)
 	}
 }
 
+static int next_ready(void)
+{
+	static struct epoll_event events[CROWD];
+	static int next, ready;
+
+	if (next == ready) {
+		ready = epoll_wait(poller, events, CROWD, -1);
+		if (ready <= 0)
+			err(1, "epoll_wait");
+		next = 0;
+	}
+	return events[next++].data.fd;
+}
+
+/* Each connection has one question out. */
+static void ask_by_epoll(int unused, long times)
+{
+	for (int i = 0; i < nr_sockets && i < times; i++)
+		put(sockets[i], size);
+	while (times--) {
+		int fd = next_ready();
+
+		get(fd, size);
+		if (times >= nr_sockets)
+			put(fd, size);
+	}
+}
+
+static void answer_by_epoll(int unused, long times)
+{
+	while (times--)
+		answer(next_ready(), 1);
+}
+
 static void write_stream(int fd, long times)
 {
 	while (times--)
@@ -158,6 +204,19 @@ static void read_stream(int fd, long times)
 {
 	get(fd, times * size);
 	put(fd, 1);
+}
+
+static void write_and_rest(int fd, long times)
+{
+	write_stream(fd, times);
+	sleep(REST_SECONDS);
+	put(fd, 1);
+}
+
+static void read_and_rest(int fd, long times)
+{
+	read_stream(fd, times);
+	get(fd, 1);
 }
 
 static void dial(int unused, long times)
@@ -214,43 +273,94 @@ static const struct work {
 	void (*client)(int fd, long times);
 	void (*server)(int fd, long times);
 	double (*meter)(void);
+	int connections;
 } works[] = {
-	{ "pingpong", ask, answer, now },
-	{ "stream", write_stream, read_stream, now },
-	{ "connect", dial, pick_up, now },
-	{ "hold", dial_and_hold, pick_up_and_hold, now },
-	{ "idle", dial_and_hold, pick_up_and_hold, memory_in_use },
+	{ "pingpong", ask, answer, now, 1 },
+	{ "epoll", ask_by_epoll, answer_by_epoll, now, 1 },
+	{ "crowd", ask_by_epoll, answer_by_epoll, now, CROWD },
+	{ "stream", write_stream, read_stream, now, 1 },
+	{ "rest", write_and_rest, read_and_rest, now, 1 },
+	{ "connect", dial, pick_up, now, 1 },
+	{ "hold", dial_and_hold, pick_up_and_hold, now, 1 },
+	{ "idle", dial_and_hold, pick_up_and_hold, memory_in_use, 1 },
 };
+
+static void open_sockets(const struct work *work, int (*open_one)(void))
+{
+	while (nr_sockets < work->connections)
+		sockets[nr_sockets++] = open_one();
+	if (work->client != ask_by_epoll)
+		return;
+
+	poller = epoll_create1(0);
+	for (int i = 0; i < nr_sockets; i++) {
+		struct epoll_event event = { .events = EPOLLIN, .data.fd = sockets[i] };
+
+		if (epoll_ctl(poller, EPOLL_CTL_ADD, sockets[i], &event))
+			err(1, "epoll_ctl");
+	}
+}
+
+static void add_effort(struct effort *effort, double sign)
+{
+	for (int i = 0; i < nr_sockets && io->family == AF_IBS; i++) {
+		struct ibs_info info;
+		socklen_t len = sizeof(info);
+
+		if (getsockopt(sockets[i], SOL_IBS, IBS_INFO, &info, &len))
+			err(1, "IBS_INFO");
+		effort->requests += sign * info.work_requests;
+		effort->doorbells += sign * info.posts;
+		effort->events += sign * info.completion_events;
+		effort->copied += sign * info.bytes_copied;
+		effort->sent += sign * info.bytes_sent;
+		effort->memory = info.buffer_memory;
+	}
+}
 
 static void serve(const struct work *work, int ready)
 {
-	int fd;
-
 	listener = open_socket();
 	if (io->bind(listener, (struct sockaddr *)&address, sizeof(address)) ||
 	    io->listen(listener, 16))
 		err(1, "listen");
 	close(ready);
 
-	fd = accept_one();
-	work->server(fd, WARM_UP(count));
-	work->server(fd, count);
-	get(fd, 1);
+	open_sockets(work, accept_one);
+	work->server(sockets[0], WARM_UP(count));
+	add_effort(&efforts[1], -1);
+	work->server(sockets[0], count);
+	add_effort(&efforts[1], 1);
+	get(sockets[0], 1);
 	exit(0);
 }
 
 static double measure(const struct work *work)
 {
-	int fd = connect_one();
 	double cost;
 
-	work->client(fd, WARM_UP(count));
+	open_sockets(work, connect_one);
+	work->client(sockets[0], WARM_UP(count));
+	add_effort(&efforts[0], -1);
 	cost = -work->meter();
-	work->client(fd, count);
+	work->client(sockets[0], count);
 	cost += work->meter();
+	add_effort(&efforts[0], 1);
 	/* No close: rsockets would wait in it for a peer that is exiting. */
-	put(fd, 1);
+	put(sockets[0], 1);
 	return cost / count;
+}
+
+static void report(const struct work *work, double cost)
+{
+	const struct effort *client = &efforts[0], *server = &efforts[1];
+
+	if (work->client == write_and_rest)
+		cost = client->memory > server->memory ? client->memory : server->memory;
+	printf("%.1f %.4f,%.4f,%.4f,%.4f\n", cost, (client->requests + server->requests) / count,
+	       (client->doorbells + server->doorbells) / count,
+	       (client->events + server->events) / count,
+	       (client->copied + server->copied) / (client->sent + server->sent ?: 1));
 }
 
 static const struct work *parse(int argc, char **argv)
@@ -288,8 +398,10 @@ int main(int argc, char **argv)
 
 	/* A port that no earlier run has left waiting. */
 	address.sin_port = htons(10000 + getpid() % 20000);
-	if (pipe(ready))
-		err(1, "pipe");
+	efforts = mmap(NULL, 2 * sizeof(*efforts), PROT_READ | PROT_WRITE,
+		       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	if (efforts == MAP_FAILED || pipe(ready))
+		err(1, "setting up");
 
 	/* Before either side touches RDMA, whose user-space state does not survive a fork. */
 	status = fork();
@@ -306,6 +418,6 @@ int main(int argc, char **argv)
 	cost = measure(work);
 	if (wait(&status) < 0 || status)
 		errx(1, "the server failed");
-	printf("%.1f\n", cost);
+	report(work, cost);
 	return 0;
 }

@@ -10,66 +10,21 @@ import json
 import os
 import re
 import signal
-import socket
-import subprocess
 import sys
 import time
-from pathlib import Path
 
 import tap
+from guests import Guest, make_cable
 
-HERE = Path(__file__).resolve().parent
-LOGS = HERE.parents[1] / "build/logs"
 DRIVER = os.environ["IBS_DRIVER"]
 # The default: a probe after 10 s, and failure when three more at 5 s go unanswered.
 KEEPALIVE_BUDGET_S = 30
 TRACING = "/sys/kernel/tracing"
 
 
-def make_cable():
-    """Datagrams, so that frames for a frozen guest are lost and not held back."""
-    ends = [socket.socket(socket.AF_INET, socket.SOCK_DGRAM) for _ in range(2)]
-    for end in ends:
-        end.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4 << 20)
-        end.bind(("127.0.0.1", 0))
-    for end, other in zip(ends, reversed(ends)):
-        end.connect(other.getsockname())
-    return ends
-
-
-class Host:
+class Host(Guest):
     def __init__(self, kernel, number, cable):
-        self.number, self.cable = number, cable
-        self.address = f"192.0.2.{number}"
-        name = f"two_hosts-{DRIVER}-{number}-{kernel}"
-        self.pid_file = LOGS / f"{name}.pid"
-        self.guest = subprocess.Popen(
-            [HERE.parent / "harness/guest.sh", "--seconds", "1200", "--one-core",
-             "--memory", "1G", "--log", LOGS / f"{name}.console", "--pid-file", self.pid_file,
-             "--cable", str(cable.fileno()), f"02:00:00:00:00:{number:02}",
-             kernel, HERE / "agent.sh", DRIVER, self.address],
-            stdin=subprocess.PIPE, stdout=subprocess.PIPE, pass_fds=[cable.fileno()],
-            stderr=(LOGS / f"{name}.errors").open("w"),
-            text=True, errors="replace", bufsize=1)
-
-    def start(self, command):
-        print(command, file=self.guest.stdin)
-
-    def finish(self, status=0):
-        output = ""
-        for line in self.guest.stdout:
-            if line.startswith("@@ "):
-                assert int(line[3:]) == status, output + line
-                return output
-            output += line
-        raise AssertionError(f"the guest stopped: {output}")
-
-    def run(self, command, status=0):
-        self.start(command)
-        return self.finish(status)
-
-    def signal(self, number):
-        os.kill(int(self.pid_file.read_text()), number)
+        super().__init__(kernel, DRIVER, number, cable)
 
     def witness(self, kind, port, peer=None):
         self.run(f"witness {kind} {port} {peer.address if peer else ''} >/run/{port} 2>&1 &")
@@ -209,7 +164,7 @@ def a_killed_peer_fails_the_survivor_and_returns_as_a_new_one():
     assert far.run("clean_log") == ""
     far.signal(signal.SIGKILL)
     since = time.monotonic()
-    far.guest.wait()
+    far.process.wait()
     check_all_failed(near, 7004, since)
 
     far = Host("6.12" if DRIVER == "rxe" else "debug", far.number, far.cable)
@@ -230,7 +185,5 @@ def both_unload_with_a_clean_log_and_no_leak():
 try:
     sys.exit(tap.main())
 finally:
-    for each in near, far:
-        if each.guest.poll() is None:
-            each.start("exit")
-            each.guest.wait()
+    near.stop()
+    far.stop()

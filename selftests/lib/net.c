@@ -206,7 +206,7 @@ struct ibs_info info_of(int fd)
 
 const char *reason_of(int fd)
 {
-	static char text[IBS_REASON_MAX];
+	static char text[IBS_REASON_TEXT_MAX];
 	socklen_t len = sizeof(text);
 
 	MUST(getsockopt(fd, SOL_IBS, IBS_REASON, text, &len));

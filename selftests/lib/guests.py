@@ -1,0 +1,64 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Two guests on one cable, each of which runs the commands that it is given."""
+
+import os
+import socket
+import subprocess
+from pathlib import Path
+
+SELFTESTS = Path(__file__).resolve().parents[1]
+LOGS = SELFTESTS.parent / "build/logs"
+
+
+def make_cable() -> list[socket.socket]:
+    """Datagrams, so that frames for a frozen guest are lost and not held back."""
+    ends = [socket.socket(socket.AF_INET, socket.SOCK_DGRAM) for _ in range(2)]
+    for end in ends:
+        end.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4 << 20)
+        end.bind(("127.0.0.1", 0))
+    for end, other in zip(ends, reversed(ends)):
+        end.connect(other.getsockname())
+    return ends
+
+
+class Guest:
+    """Boots in the background. The first finish() waits for that."""
+
+    def __init__(self, kernel: str, driver: str, number: int, cable: socket.socket) -> None:
+        self.number, self.cable = number, cable
+        self.address = f"192.0.2.{number}"
+        name = f"two_hosts-{driver}-{number}-{kernel}"
+        self.pid_file = LOGS / f"{name}.pid"
+        LOGS.mkdir(parents=True, exist_ok=True)
+        self.process = subprocess.Popen(
+            [SELFTESTS / "harness/guest.sh", "--seconds", "1200", "--one-core",
+             "--memory", "1G", "--log", LOGS / f"{name}.console", "--pid-file", self.pid_file,
+             "--cable", str(cable.fileno()), f"02:00:00:00:00:{number:02}",
+             kernel, SELFTESTS / "hosts/agent.sh", driver, self.address],
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, pass_fds=[cable.fileno()],
+            stderr=(LOGS / f"{name}.errors").open("w"),
+            text=True, errors="replace", bufsize=1)
+
+    def start(self, command: str) -> None:
+        print(command, file=self.process.stdin)
+
+    def finish(self, status: int = 0) -> str:
+        output = ""
+        for line in self.process.stdout or ():
+            if line.startswith("@@ "):
+                assert int(line[3:]) == status, output + line
+                return output
+            output += line
+        raise AssertionError(f"the guest stopped: {output}")
+
+    def run(self, command: str, status: int = 0) -> str:
+        self.start(command)
+        return self.finish(status)
+
+    def signal(self, number: int) -> None:
+        os.kill(int(self.pid_file.read_text()), number)
+
+    def stop(self) -> None:
+        if self.process.poll() is None:
+            self.start("exit")
+            self.process.wait()
