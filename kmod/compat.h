@@ -22,6 +22,12 @@
 #define IBS_ACCEPT_KERN		kern
 #endif
 
+#ifdef IBS_HAVE_SOCKADDR_UNSIZED
+#define IBS_CALLER_SOCKADDR	sockaddr_unsized
+#else
+#define IBS_CALLER_SOCKADDR	sockaddr
+#endif
+
 #ifdef IBS_HAVE_SPLICE_EOF
 #define IBS_SPLICE_EOF_OP(function)	.splice_eof = (function),
 #else

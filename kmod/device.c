@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "device.h"
+#include "driver.h"
 
 #define IBS_INLINE_SIZE		128
 /* A port may be down this long, as when a bond fails over, and keep its connections. */
@@ -26,16 +27,6 @@ static struct ib_client ibs_client = {
 	.remove	= ibs_device_remove,
 	.rename	= ibs_device_renamed,
 };
-
-/*
- * Others accept the wish and do not honour it: bnxt_re sends an empty message,
- * and mlx4 takes the pointer for a DMA address.
- */
-static bool ibs_inlines_for_the_kernel(const struct ib_device *ib)
-{
-	return ib->ops.driver_id == RDMA_DRIVER_MLX5 || ib->ops.driver_id == RDMA_DRIVER_IRDMA ||
-	       ib->ops.driver_id == RDMA_DRIVER_RXE || ib->ops.driver_id == RDMA_DRIVER_SIW;
-}
 
 static u32 ibs_max_message(struct ib_device *ib)
 {
@@ -126,7 +117,7 @@ static int ibs_device_add(struct ib_device *ib)
 		return -ENOMEM;
 
 	device->ib = ib;
-	device->inline_size = ibs_inlines_for_the_kernel(ib) ? IBS_INLINE_SIZE : 0;
+	device->inline_size = ibs_driver_has(ib, IBS_INLINES_FOR_THE_KERNEL) ? IBS_INLINE_SIZE : 0;
 	device->max_message = ibs_max_message(ib);
 	INIT_LIST_HEAD(&device->users);
 	init_waitqueue_head(&device->unused);

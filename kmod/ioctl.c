@@ -2,6 +2,7 @@
 #include <asm/ioctls.h>
 #include <linux/compat.h>
 #include <linux/sockios.h>
+#include <net/inet_common.h>
 
 #include "domain_file.h"
 #include "info.h"
@@ -168,6 +169,12 @@ int ibs_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg)
 		return ibs_call_queue_length(sock->sk, cmd, number);
 	case SIOCATMARK:
 		return put_user(0, number);
+	case SIOCGIFADDR:
+	case SIOCGIFBRDADDR:
+	case SIOCGIFDSTADDR:
+	case SIOCGIFNETMASK:
+		/* Programs ask these of any TCP socket. They use only its namespace. */
+		return inet_ioctl(sock, cmd, arg);
 	default:
 		return -ENOIOCTLCMD;
 	}

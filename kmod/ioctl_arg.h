@@ -21,7 +21,10 @@ static inline struct ibs_arg ibs_arg_of(unsigned int cmd, unsigned long arg)
 	return (struct ibs_arg) { (void __user *)arg, _IOC_SIZE(cmd) };
 }
 
-/* -E2BIG if a newer program has set a field that this module does not know. */
+/*
+ * -E2BIG if a newer program has set a field that this module does not know.
+ * No argument or record has grown yet. One that does must still be taken at its first size.
+ */
 static inline int ibs_arg_copy(void *to, size_t size, struct ibs_arg arg)
 {
 	return arg.size < size ? -EINVAL : copy_struct_from_user(to, size, arg.from, arg.size);

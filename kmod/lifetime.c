@@ -12,6 +12,7 @@
 #include <linux/sched/mm.h>
 
 #include "conn.h"
+#include "driver.h"
 
 static unsigned int max_orphans = 4096;
 module_param(max_orphans, uint, 0644);
@@ -72,7 +73,8 @@ bool ibs_conn_attach(struct ibs_conn *conn, struct rdma_cm_id *id)
 	conn->id = id;
 	conn->device_user.port = id->port_num;
 	strscpy(conn->device_name, id->device->name, sizeof(conn->device_name));
-	ibs_settings_fit_driver(&conn->settings, id->device->ops.driver_id);
+	if (ibs_driver_has(id->device, IBS_RETRIES_WITHOUT_LOSS))
+		ibs_settings_allow_false_retries(&conn->settings);
 
 	if (ibs_device_attach(&conn->device_user, id->device))
 		ibs_conn_fail(conn, IBS_REASON_NO_DEVICE);

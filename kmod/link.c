@@ -12,6 +12,7 @@
 #include <rdma/ib_cache.h>
 
 #include "compat.h"
+#include "driver.h"
 #include "filter.h"
 #include "link.h"
 
@@ -24,7 +25,7 @@ struct ibs_address_walk {
 /* These drivers do not tell the core of every change, so its cached state goes stale. */
 bool ibs_follows_carrier(const struct ib_device *ib, u32 port)
 {
-	return rdma_protocol_iwarp(ib, port) || ib->ops.driver_id == RDMA_DRIVER_HNS;
+	return rdma_protocol_iwarp(ib, port) || ibs_driver_has(ib, IBS_PORT_STATE_GOES_STALE);
 }
 
 bool ibs_link_is_active(struct ib_device *ib, u32 port)

@@ -30,8 +30,8 @@ static int ibs_nl_put_limits(struct sk_buff *skb, const struct ib_device_attr *a
 			   min(attr->max_qp_rd_atom, attr->max_qp_init_rd_atom)) ?:
 	       nla_put_u32(skb, IBS_A_DEVICE_MAX_DOMAINS, attr->max_pd) ?:
 	       nla_put_u32(skb, IBS_A_DEVICE_MAX_REGIONS, attr->max_mr) ?:
-	       nla_put_u64_64bit(skb, IBS_A_DEVICE_MAX_REGION_SIZE, attr->max_mr_size,
-				 IBS_A_DEVICE_PAD);
+	       nla_put_u64_64bit(skb, IBS_A_DEVICE_MAX_REGION_SIZE,
+				 min(attr->max_mr_size, IBS_MAX_REGION_SIZE), IBS_A_DEVICE_PAD);
 }
 
 int ibs_nl_fill_device(struct sk_buff *skb, const void *object)

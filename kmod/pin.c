@@ -5,6 +5,7 @@
 #include <linux/sched/signal.h>
 #include <linux/sched/user.h>
 
+#include "driver.h"
 #include "pin.h"
 
 #define IBS_ACCESS_ALL		(IBS_ACCESS_SOURCE | IBS_ACCESS_DESTINATION | \
@@ -117,14 +118,10 @@ static int ibs_pin_charge(struct ibs_pin *pin, const struct ibs_account *account
 	return err;
 }
 
-static bool ibs_is_siw(const struct ib_device *device)
-{
-	return device->ops.driver_id == RDMA_DRIVER_SIW;
-}
-
 static bool ibs_reads_land_as_writes(const struct ib_device *device)
 {
-	return device->node_type == RDMA_NODE_RNIC && !ibs_is_siw(device);
+	return device->node_type == RDMA_NODE_RNIC &&
+	       !ibs_driver_has(device, IBS_READS_LAND_LOCALLY);
 }
 
 static int ibs_verbs_access(const struct ib_device *device,
@@ -142,7 +139,8 @@ static int ibs_verbs_access(const struct ib_device *device,
 	if (request->flags & IBS_REGION_ON_DEMAND)
 		access |= IB_ACCESS_ON_DEMAND;
 	/* Other drivers may refuse it. */
-	if ((request->flags & IBS_REGION_RELAXED) && device->ops.driver_id == RDMA_DRIVER_MLX5)
+	if ((request->flags & IBS_REGION_RELAXED) &&
+	    ibs_driver_has(device, IBS_TAKES_RELAXED_ORDERING))
 		access |= IB_ACCESS_RELAXED_ORDERING;
 	return access;
 }
@@ -157,8 +155,7 @@ static u64 ibs_choose_base(const struct ib_device *device,
 {
 	u64 kept = request->length >= PMD_SIZE ? PMD_SIZE - 1 : PAGE_SIZE - 1;
 
-	/* siw ignores the base. mlx4 sizes its blocks by the address, and would misplace data. */
-	if (ibs_is_siw(device) || device->ops.driver_id == RDMA_DRIVER_MLX4)
+	if (ibs_driver_has(device, IBS_BASE_IS_THE_ADDRESS))
 		return request->address;
 	return (get_random_u64() & GENMASK_ULL(IBS_BASE_BITS - 1, 0) & ~kept) |
 	       (request->address & kept);
@@ -179,7 +176,8 @@ static struct ib_mr *ibs_register(struct ib_pd *pd, const struct ibs_region_regi
 {
 	struct ib_mr *mr = ib_reg_user_mr(pd, request->address, request->length, base, access);
 
-	if (IS_ERR(mr) || !ibs_is_siw(pd->device) || !(access & IB_ACCESS_LOCAL_WRITE))
+	if (IS_ERR(mr) || !(access & IB_ACCESS_LOCAL_WRITE) ||
+	    !ibs_driver_has(pd->device, IBS_UNPINS_IN_A_SOFTIRQ))
 		return mr;
 	ib_dereg_mr(mr);
 	return ib_reg_user_mr(pd, request->address, request->length, base, access);
@@ -200,7 +198,7 @@ int ibs_pin_create(struct ibs_pin *pin, struct ib_pd *pd, const struct ibs_accou
 	if (on_demand && !ibs_pages_on_demand(device))
 		return -EOPNOTSUPP;
 	if (request->length > device->attrs.max_mr_size ||
-	    (device->ops.driver_id == RDMA_DRIVER_RXE && pages > IBS_RXE_MAX_PAGES))
+	    (ibs_driver_has(device, IBS_KMALLOCS_ITS_PAGE_LIST) && pages > IBS_RXE_MAX_PAGES))
 		return -EFBIG;
 
 	/* Paging on demand pins only the core's tables. */
@@ -233,7 +231,8 @@ void ibs_pin_release(struct ibs_pin *pin)
 		return;
 
 	/* siw checks the key before each copy, which is never preempted, and waits for none. */
-	may_be_copying = pin->open_to_peer && ibs_is_siw(pin->mr->device);
+	may_be_copying = pin->open_to_peer &&
+			 ibs_driver_has(pin->mr->device, IBS_COPIES_AFTER_DEREGISTRATION);
 	WARN_ON_ONCE(ib_dereg_mr(pin->mr));
 	if (may_be_copying)
 		synchronize_rcu_expedited();

@@ -17,6 +17,7 @@
  */
 #include "compat.h"
 #include "conn.h"
+#include "driver.h"
 #include "trace.h"
 
 #define IBS_POLL_BATCH		8
@@ -309,7 +310,7 @@ void ibs_conn_established(struct ibs_conn *conn)
 static bool ibs_conn_may_hear_refusal(const struct ibs_conn *conn)
 {
 	return conn->rdma.posted != conn->rdma.done &&
-	       conn->qp.device->ops.driver_id == RDMA_DRIVER_RXE;
+	       ibs_driver_has(conn->qp.device, IBS_DISCONNECT_OVERTAKES);
 }
 
 /* A disconnect is the answer to our CLOSE. Any other is a reset. */

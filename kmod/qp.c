@@ -2,7 +2,7 @@
 #include <linux/cpu.h>
 #include <linux/interrupt.h>
 
-#include "compat.h"
+#include "driver.h"
 #include "qp.h"
 #include "trace.h"
 
@@ -199,12 +199,12 @@ void ibs_qp_destroy(struct ibs_qp *qp, struct rdma_cm_id *id)
 		return;
 
 	if (qp->ib) {
-		if (IBS_RXE_RUNS_TASKLETS && qp->device->ops.driver_id == RDMA_DRIVER_RXE)
+		if (ibs_driver_has(qp->device, IBS_RUNS_TASKLETS))
 			ibs_qp_await_arrivals(qp);
 		rdma_destroy_qp(id);
 	}
 	if (qp->cq) {
-		if (IBS_RXE_RUNS_TASKLETS && qp->device->ops.driver_id == RDMA_DRIVER_RXE)
+		if (ibs_driver_has(qp->device, IBS_RUNS_TASKLETS))
 			ibs_flush_tasklets();
 		ib_destroy_cq(qp->cq);
 	}
@@ -315,7 +315,8 @@ bool ibs_qp_retire(struct ibs_qp *qp, const struct ib_wc *wc)
 bool ibs_wc_is_flush(const struct ibs_qp *qp, const struct ib_wc *wc)
 {
 	return wc->status == IB_WC_WR_FLUSH_ERR ||
-	       (wc->status == IB_WC_LOC_QP_OP_ERR && qp->device->ops.driver_id == RDMA_DRIVER_SIW);
+	       (wc->status == IB_WC_LOC_QP_OP_ERR &&
+		ibs_driver_has(qp->device, IBS_FLUSHES_WITH_AN_ERROR));
 }
 
 enum ibs_reason ibs_wc_reason(const struct ibs_qp *qp, const struct ib_wc *wc)

@@ -10,7 +10,7 @@
 
 struct ibs_fault {
 	enum ibs_reason reason;
-	char text[IBS_REASON_MAX];
+	char text[IBS_REASON_TEXT_MAX];
 };
 
 enum ibs_reason ibs_reason_for(int err, enum ibs_reason otherwise);

@@ -83,12 +83,11 @@ static int ibs_setting_limit(const struct ibs_settings *settings, int name,
  * retry if any later request is in flight when it fires. With no retry to
  * spend that would break a healthy connection, so keepalives do the timing.
  */
-void ibs_settings_fit_driver(struct ibs_settings *settings, enum rdma_driver_id driver)
+void ibs_settings_allow_false_retries(struct ibs_settings *settings)
 {
 	int *timeout = &settings->value[IBS_ACK_TIMEOUT - IBS_FIRST_SETTING];
 
-	if (driver == RDMA_DRIVER_RXE && !ibs_setting(settings, IBS_RETRY_COUNT) &&
-	    *timeout == IBS_AUTO)
+	if (!ibs_setting(settings, IBS_RETRY_COUNT) && *timeout == IBS_AUTO)
 		*timeout = 0;
 }
 

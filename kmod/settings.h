@@ -45,7 +45,7 @@ static inline int ibs_setting(const struct ibs_settings *settings, int name)
 
 void ibs_settings_init(struct ibs_settings *settings);
 bool ibs_settings_set(struct ibs_settings *settings, int name, int value, struct ibs_fault *fault);
-void ibs_settings_fit_driver(struct ibs_settings *settings, enum rdma_driver_id driver);
+void ibs_settings_allow_false_retries(struct ibs_settings *settings);
 bool ibs_settings_fit(struct ibs_settings *settings, const struct ib_device_attr *device,
 		      struct ibs_fault *fault);
 

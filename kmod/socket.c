@@ -113,12 +113,12 @@ static int ibs_bind_locked(struct ibs_sock *isk, const struct sockaddr *sa, int 
 	return err;
 }
 
-int ibs_socket_bind(struct socket *sock, struct sockaddr *sa, int len)
+int ibs_socket_bind(struct socket *sock, struct IBS_CALLER_SOCKADDR *sa, int len)
 {
 	int err;
 
 	lock_sock(sock->sk);
-	err = ibs_bind_locked(ibs_sk(sock->sk), sa, len);
+	err = ibs_bind_locked(ibs_sk(sock->sk), (struct sockaddr *)sa, len);
 	release_sock(sock->sk);
 	return err;
 }
@@ -314,12 +314,12 @@ static int ibs_connect_locked(struct socket *sock, const struct sockaddr *sa, in
 	return timeout ? ibs_finish_connect(sock, timeout, -EINPROGRESS) : -EINPROGRESS;
 }
 
-int ibs_socket_connect(struct socket *sock, struct sockaddr *sa, int len, int flags)
+int ibs_socket_connect(struct socket *sock, struct IBS_CALLER_SOCKADDR *sa, int len, int flags)
 {
 	int err;
 
 	lock_sock(sock->sk);
-	err = ibs_connect_locked(sock, sa, len, flags);
+	err = ibs_connect_locked(sock, (struct sockaddr *)sa, len, flags);
 	release_sock(sock->sk);
 	return err;
 }

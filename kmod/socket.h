@@ -5,8 +5,8 @@
 
 #include "compat.h"
 
-int ibs_socket_bind(struct socket *sock, struct sockaddr *sa, int len);
-int ibs_socket_connect(struct socket *sock, struct sockaddr *sa, int len, int flags);
+int ibs_socket_bind(struct socket *sock, struct IBS_CALLER_SOCKADDR *sa, int len);
+int ibs_socket_connect(struct socket *sock, struct IBS_CALLER_SOCKADDR *sa, int len, int flags);
 int ibs_socket_listen(struct socket *sock, int backlog);
 int ibs_socket_accept(struct socket *sock, struct socket *new, IBS_ACCEPT_PARAMS);
 int ibs_socket_getname(struct socket *sock, struct sockaddr *sa, int peer);

@@ -192,7 +192,7 @@ int ibs_setsockopt(struct socket *sock, int level, int name, sockptr_t optval, u
 
 union ibs_option_value {
 	int number;
-	char text[IBS_REASON_MAX];
+	char text[IBS_REASON_TEXT_MAX];
 	struct ibs_info info;
 	struct tcp_info tcp_info;
 };

@@ -44,7 +44,7 @@ TRACE_EVENT(ibs_failure,
 		__field(u32, reason)
 		__array(u8, local, sizeof(struct sockaddr_in6))
 		__array(u8, peer, sizeof(struct sockaddr_in6))
-		__array(char, text, IBS_REASON_MAX)
+		__array(char, text, IBS_REASON_TEXT_MAX)
 		__field(bool, refused)
 	),
 	TP_fast_assign(
@@ -52,7 +52,7 @@ TRACE_EVENT(ibs_failure,
 		__entry->reason = fault->reason;
 		ibs_addr_export(local, (void *)__entry->local, ibs_addr_family(local));
 		ibs_addr_export(peer, (void *)__entry->peer, ibs_addr_family(peer));
-		strscpy_pad(__entry->text, fault->text, IBS_REASON_MAX);
+		strscpy_pad(__entry->text, fault->text, IBS_REASON_TEXT_MAX);
 		__entry->refused = refused;
 	),
 	TP_printk("id=%u local=%pISpc peer=%pISpc refused=%d reason=%s (%s)", __entry->id,

@@ -14,9 +14,7 @@ import tap
 
 IBS = os.environ["IBS_TOP"] + "/build/bin/ibs"
 PACKETS = Path("/sys/class/infiniband/rxe0/ports/1/hw_counters/sent_pkts")
-CLASSES = "TCP|FileObject|NetworkConnection|Sendfile|CreateServer|ContextManagers|Inheritance"
-# docs/run.md gives the reason for each.
-DIFFERENCES = {}
+CLASSES = "TCP|BufferIO|FileObject|NetworkConnection|Sendfile|CreateServer|ContextMan|Inheritance"
 
 results = {}
 
@@ -75,7 +73,7 @@ def with_the_same_results():
     assert results["ibs"].keys() == results["tcp"].keys()
     differences = {name: outcome for name, outcome in results["ibs"].items()
                    if outcome != results["tcp"][name]}
-    assert differences == DIFFERENCES, json.dumps(differences, indent=1)
+    assert not differences, json.dumps(differences, indent=1)
 
 
 sys.exit(report() if "--report" in sys.argv else tap.main())

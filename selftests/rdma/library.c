@@ -109,9 +109,10 @@ IBS_TEST(a_pool_registers_once_and_waits_when_empty)
 	pthread_t thread;
 	long start;
 
-	CHECK_EQ(ibs_pool_create(&pool, domain, SIZE_MAX / 2, 3, LOCAL_ACCESS), -EOVERFLOW);
-	CHECK_EQ(ibs_pool_create(&pool, domain, 0, 3, LOCAL_ACCESS), -EINVAL);
-	OK(ibs_pool_create(&pool, domain, PAGE, 2, LOCAL_ACCESS));
+	CHECK_EQ(ibs_pool_create(&pool, domain, SIZE_MAX / 2, 3, LOCAL_ACCESS, 0), -EOVERFLOW);
+	CHECK_EQ(ibs_pool_create(&pool, domain, 0, 3, LOCAL_ACCESS, 0), -EINVAL);
+	CHECK_EQ(ibs_pool_create(&pool, domain, PAGE, 2, LOCAL_ACCESS, 1U << 31), -EINVAL);
+	OK(ibs_pool_create(&pool, domain, PAGE, 2, LOCAL_ACCESS, IBS_REGION_RELAXED));
 	OK(ibs_pool_get(pool, &first, 0));
 	OK(ibs_pool_get(pool, &second, 0));
 	check_view(&second, first.data + PAGE, PAGE);
@@ -162,7 +163,7 @@ RDMA_TEST(threads_share_a_pool_and_a_socket)
 	pthread_t threads[6];
 
 	shared = new_rig(ARRAY_SIZE(threads) * PAGE);
-	OK(ibs_pool_create(&shared_pool, shared.client, PAGE, 3, LOCAL_ACCESS));
+	OK(ibs_pool_create(&shared_pool, shared.client, PAGE, 3, LOCAL_ACCESS, 0));
 	for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
 		threads[i] = start_thread(write_and_read_back, (void *)i);
 	for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
@@ -181,6 +182,7 @@ IBS_TEST(everything_has_a_name)
 
 	CHECK(!strcmp(ibs_operation_name(IBS_OP_NOTIFY), "NOTIFY"));
 	CHECK(!strcmp(ibs_operation_name(0), "unknown"));
+	CHECK(strstr(ibs_strerror(-EACCES), "Permission denied"));
 	CHECK(strstr(ibs_strerror(-EDQUOT), "ulimit -l"));
 	CHECK(!strcmp(ibs_strerror(EPIPE), strerror(EPIPE)));
 	CHECK(!strcmp(ibs_strerror(INT_MIN), "unknown"));

@@ -7,12 +7,6 @@
 
 #define PAGE	4096
 
-_Static_assert(sizeof(struct ibs_submit) == 72 && sizeof(struct ibs_record) == 48 &&
-	       sizeof(struct ibs_request) == 32 && sizeof(struct ibs_piece) == 24 &&
-	       sizeof(struct ibs_region_register) == 32 && sizeof(struct ibs_region_export) == 96 &&
-	       sizeof(struct ibs_queue_attach) == 16 && sizeof(struct ibs_reap_args) == 24 &&
-	       sizeof(struct ibs_info) == 224, "the layout is the same for every caller");
-
 static char memory[PAGE] __attribute__((aligned(PAGE)));
 
 /* A write that works, for a test to spoil. */
@@ -164,6 +158,9 @@ RDMA_TEST(a_trailer_needs_room_in_the_stream)
 	CHECK_EQ(result.operation, 0);
 
 	ibs_batch_set_deadline(rig.batch, 0);
+	CHECK_EQ(ibs_batch_run(rig.batch, rig.client, NULL), -ENOBUFS);
+
+	ibs_batch_set_deadline(rig.batch, IBS_FOREVER);
 	child = fork_child();
 	if (!child)
 		_exit(-ibs_batch_run(rig.batch, rig.client, NULL));

@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <net/if.h>
+
 #include "suite.h"
 
 static const struct {
@@ -78,6 +80,21 @@ STREAM_TEST(hints_are_taken_and_the_stream_still_works)
 	send_text(fd, "first");
 	accepted = accept_from(listener);
 	recv_text(accepted, "first");
+}
+
+STREAM_TEST(an_interface_can_be_asked_about)
+{
+	struct ifreq request = { .ifr_name = LINK };
+	struct sockaddr_in *answer = (struct sockaddr_in *)&request.ifr_addr;
+	int fd = new_socket(AF_INET);
+
+	MUST(ioctl(fd, SIOCGIFADDR, &request));
+	CHECK_EQ(answer->sin_addr.s_addr, inet_addr(HOST));
+	MUST(ioctl(fd, SIOCGIFNETMASK, &request));
+	CHECK_EQ(answer->sin_addr.s_addr, inet_addr("255.255.255.0"));
+	MUST(ioctl(fd, SIOCGIFMTU, &request));
+	CHECK_EQ(request.ifr_mtu, 9000);
+	CHECK_FAILS(ioctl(fd, SIOCGIFADDR, NULL), EFAULT);
 }
 
 STREAM_TEST(tos_takes_a_byte_and_drops_the_ecn_bits)

@@ -45,7 +45,7 @@
 #define IBS_AUTO		(-1)
 
 /* Room for any IBS_REASON text, with its terminator. */
-#define IBS_REASON_MAX		128
+#define IBS_REASON_TEXT_MAX	128
 #define IBS_DEVICE_NAME_MAX	64
 
 /*
@@ -141,10 +141,11 @@ struct ibs_info {
 };
 
 /*
- * One-sided RDMA. docs/rdma.md has the rules and every errno.
+ * One-sided RDMA. ibs(7) has the rules and every errno.
  *
  * Fields named "reserved" and unknown flags must be zero. A struct grows at
  * its end: the size in the ioctl number says how much of it the caller knows.
+ * ibs_remote, ibs_piece and ibs_request never change.
  */
 
 #define IBS_MAX_DOMAIN_DEVICES	32

@@ -192,7 +192,7 @@ static void set_up(int port)
 	int domain = must(ibs_domain_open(NULL, 0), "domain");
 
 	must(ibs_pool_create(&pool, domain, CHUNK_SIZE, BUFFERS,
-			     IBS_ACCESS_SOURCE | IBS_ACCESS_DESTINATION), "pool");
+			     IBS_ACCESS_SOURCE | IBS_ACCESS_DESTINATION, 0), "pool");
 	must(ibs_batch_create(&batch, IBS_OP_WRITE), "batch");
 	queue = must(ibs_queue_open(BUFFERS, 0), "queue");
 

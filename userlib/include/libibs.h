@@ -64,7 +64,7 @@ int ibs_remote_subrange(struct ibs_remote *part, const struct ibs_remote *whole,
 struct ibs_pool;
 
 int ibs_pool_create(struct ibs_pool **pool, int owner, size_t size, size_t count,
-		    unsigned int access);
+		    unsigned int access, unsigned int flags);
 /* -ETIMEDOUT if none comes free. Keep the view until every batch on it has completed. */
 int ibs_pool_get(struct ibs_pool *pool, struct ibs_buffer *buffer, int timeout_ms);
 /* The memory goes when the last of its buffers is released. */
@@ -77,23 +77,27 @@ int ibs_write(int sock, const struct ibs_buffer *local, const struct ibs_remote 
 /* Batches. One can be run or submitted again and again, and changed as soon as that returns. */
 struct ibs_batch;
 
-int ibs_batch_create(struct ibs_batch **batch, enum ibs_operation operation);
+int ibs_batch_create(struct ibs_batch **batch, uint32_t operation);
 void ibs_batch_destroy(struct ibs_batch *batch);
 /* Forgets the requests and all that was set. */
-void ibs_batch_reset(struct ibs_batch *batch, enum ibs_operation operation);
+void ibs_batch_reset(struct ibs_batch *batch, uint32_t operation);
 int ibs_batch_add(struct ibs_batch *batch, const struct ibs_remote *remote,
 		  const struct ibs_buffer *pieces, size_t count);
 /* @data is read when the batch is run or submitted. */
 int ibs_batch_set_trailer(struct ibs_batch *batch, const void *data, size_t length);
 void ibs_batch_set_notify(struct ibs_batch *batch, uint32_t immediate);
 void ibs_batch_set_unordered(struct ibs_batch *batch);
-void ibs_batch_set_deadline(struct ibs_batch *batch, uint32_t after_ms);
+/* IBS_FOREVER is none, and 0 is the shortest. */
+void ibs_batch_set_deadline(struct ibs_batch *batch, int after_ms);
 /* Blocks. @result may be NULL; its operation is 0 if the batch was refused. */
 int ibs_batch_run(const struct ibs_batch *batch, int sock, struct ibs_record *result);
 /* Returns at once. A record with @id will come on the socket's queue. */
 int ibs_batch_submit(const struct ibs_batch *batch, int sock, uint64_t id);
 
-/* Completion queues. Open returns a descriptor, and reap the number of records. */
+/*
+ * Completion queues. Open returns a descriptor, and reap the number of records. A release
+ * that makes a record longer gives ibs_queue_reap() and ibs_batch_run() new symbol versions.
+ */
 int ibs_queue_open(unsigned int depth, unsigned int flags);
 int ibs_queue_use(int sock, int queue, uint64_t cookie);
 int ibs_queue_reap(int queue, struct ibs_record *records, size_t count, int timeout_ms);
@@ -147,7 +151,10 @@ int ibs_endpoint_name(const struct ibs_endpoint *endpoint, char name[IBS_NAME_MA
 /* For poll(): readable while a message is unclaimed. */
 int ibs_endpoint_fd(struct ibs_endpoint *endpoint);
 
-/* Each waits until the kernel has the message. With a timeout of 0 it queues a copy instead. */
+/*
+ * Each waits until the kernel has the message. With a timeout of 0, or one that runs out
+ * part way, it queues a copy instead. Closing discards copies, so flush first.
+ */
 int ibs_tagged_send(struct ibs_endpoint *endpoint, const char *peer, uint64_t tag,
 		    const void *data, size_t length, int timeout_ms);
 int ibs_tagged_sendv(struct ibs_endpoint *endpoint, const char *peer, uint64_t tag,
@@ -255,10 +262,10 @@ int ibs_list_filter(int (*visit)(const char *device, void *), void *context);
  */
 #define IBS_UNLIMITED	UINT64_MAX
 
-int ibs_set_filter(const char *const *devices, size_t count, char why[IBS_REASON_MAX]);
+int ibs_set_filter(const char *const *devices, size_t count, char why[IBS_REASON_TEXT_MAX]);
 int ibs_set_zone(const char *name, const struct ibs_subnet *subnets, size_t count,
-		 char why[IBS_REASON_MAX]);
-int ibs_set_limit(uint32_t limit, uint64_t value, char why[IBS_REASON_MAX]);
+		 char why[IBS_REASON_TEXT_MAX]);
+int ibs_set_limit(uint32_t limit, uint64_t value, char why[IBS_REASON_TEXT_MAX]);
 int ibs_get_limit(uint32_t limit, uint64_t *value);
 
 /* Events. Open a monitor first and list second, so that no change falls between. */
@@ -289,7 +296,7 @@ const char *ibs_operation_name(uint32_t operation);
 /* What an errno from this library means here, in a few words. Takes either sign. */
 const char *ibs_strerror(int error);
 /* Why the socket last failed, or "". */
-const char *ibs_reason_text(int sock, char text[IBS_REASON_MAX]);
+const char *ibs_reason_text(int sock, char text[IBS_REASON_TEXT_MAX]);
 
 #ifdef __cplusplus
 }

@@ -10,7 +10,7 @@ struct ibs_batch {
 	size_t request_room, piece_room;
 };
 
-int ibs_batch_create(struct ibs_batch **batch, enum ibs_operation operation)
+int ibs_batch_create(struct ibs_batch **batch, uint32_t operation)
 {
 	*batch = calloc(1, sizeof(**batch));
 	if (!*batch)
@@ -28,7 +28,7 @@ void ibs_batch_destroy(struct ibs_batch *batch)
 	free(batch);
 }
 
-void ibs_batch_reset(struct ibs_batch *batch, enum ibs_operation operation)
+void ibs_batch_reset(struct ibs_batch *batch, uint32_t operation)
 {
 	batch->submit = (struct ibs_submit) { .operation = operation };
 }
@@ -124,9 +124,9 @@ void ibs_batch_set_unordered(struct ibs_batch *batch)
 	batch->submit.flags |= IBS_BATCH_UNORDERED;
 }
 
-void ibs_batch_set_deadline(struct ibs_batch *batch, uint32_t after_ms)
+void ibs_batch_set_deadline(struct ibs_batch *batch, int after_ms)
 {
-	batch->submit.timeout_ms = after_ms;
+	batch->submit.timeout_ms = after_ms < 0 ? 0 : after_ms ?: 1;
 }
 
 static struct ibs_submit submission(const struct ibs_batch *batch)
@@ -159,7 +159,7 @@ int ibs_batch_submit(const struct ibs_batch *batch, int sock, uint64_t id)
 	return call(sock, IBS_IOC_SUBMIT, &submit);
 }
 
-static int run_one(int sock, enum ibs_operation operation, const struct ibs_buffer *local,
+static int run_one(int sock, uint32_t operation, const struct ibs_buffer *local,
 		   const struct ibs_remote *remote)
 {
 	struct ibs_piece piece;

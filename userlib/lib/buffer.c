@@ -68,7 +68,8 @@ int ibs_buffer_register(struct ibs_buffer *buffer, int owner, void *data, size_t
 }
 
 /* Whole pages of its own: if it is unmapped while a device has it, no other data is hit. */
-int ibs_buffer_alloc(struct ibs_buffer *buffer, int owner, size_t length, unsigned int access)
+int ibs_buffer_map(struct ibs_buffer *buffer, int owner, size_t length, unsigned int access,
+		   unsigned int flags)
 {
 	void *data = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	int err;
@@ -77,12 +78,17 @@ int ibs_buffer_alloc(struct ibs_buffer *buffer, int owner, size_t length, unsign
 	if (data == MAP_FAILED)
 		return -errno;
 
-	err = ibs_buffer_register(buffer, owner, data, length, access, 0);
+	err = ibs_buffer_register(buffer, owner, data, length, access, flags);
 	if (err)
 		munmap(data, length);
 	else
 		((struct registration *)buffer->memory)->mapped = length;
 	return err;
+}
+
+int ibs_buffer_alloc(struct ibs_buffer *buffer, int owner, size_t length, unsigned int access)
+{
+	return ibs_buffer_map(buffer, owner, length, access, 0);
 }
 
 int ibs_buffer_release(struct ibs_buffer *buffer)

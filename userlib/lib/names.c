@@ -62,9 +62,9 @@ const char *ibs_operation_name(uint32_t operation)
 }
 
 static const char *const meanings[] = {
-	[EACCES]	= "The region's rights do not allow that",
+	[EACCES]	= "Permission denied, by the system or by the region's rights",
 	[EAFNOSUPPORT]	= "The ibs module is not loaded",
-	[EAGAIN]	= "The queue is full",
+	[EAGAIN]	= "The queue is full, or the call would wait",
 	[EBADFD]	= "The descriptor is not a domain or queue",
 	[EBUSY]		= "A batch still uses the region",
 	[EDESTADDRREQ]	= "The socket has no completion queue",
@@ -73,7 +73,7 @@ static const char *const meanings[] = {
 	[EKEYREJECTED]	= "The peer refused the remote buffer",
 	[EMSGSIZE]	= "The request or message is longer than the room for it",
 	[ENOBUFS]	= "The send buffer has no room for the trailer",
-	[ENOENT]	= "No such region",
+	[ENOENT]	= "No such region or zone",
 	[ENOSPC]	= "The user has reached a limit (see ibs set)",
 	[ENOTUNIQ]	= "The domain has several devices; name one",
 	[ENXIO]		= "The host name does not resolve",
@@ -92,9 +92,9 @@ const char *ibs_strerror(int error)
 	return strerrordesc_np(number) ?: "unknown";
 }
 
-const char *ibs_reason_text(int sock, char text[IBS_REASON_MAX])
+const char *ibs_reason_text(int sock, char text[IBS_REASON_TEXT_MAX])
 {
-	socklen_t len = IBS_REASON_MAX;
+	socklen_t len = IBS_REASON_TEXT_MAX;
 
 	if (getsockopt(sock, SOL_IBS, IBS_REASON, text, &len))
 		text[0] = '\0';

@@ -49,7 +49,7 @@ static int read_verdict(const struct nlmsghdr *message, char *why)
 	mnl_attr_for_each(attr, message, header)
 		if (why && mnl_attr_get_type(attr) == NLMSGERR_ATTR_MSG &&
 		    !mnl_attr_validate(attr, MNL_TYPE_NUL_STRING))
-			snprintf(why, IBS_REASON_MAX, "%s", mnl_attr_get_str(attr));
+			snprintf(why, IBS_REASON_TEXT_MAX, "%s", mnl_attr_get_str(attr));
 	return *(const int *)mnl_nlmsg_get_payload(message);
 }
 

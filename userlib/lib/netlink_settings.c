@@ -107,7 +107,7 @@ static int put_name(struct nlmsghdr *request, uint16_t type, const char *name, s
 	if (strlen(name) < size)
 		return mnl_attr_put_strz_check(request, REQUEST_SIZE, type, name) ? 0 : -E2BIG;
 	if (why)
-		snprintf(why, IBS_REASON_MAX, "a name may have %zu bytes at most", size - 1);
+		snprintf(why, IBS_REASON_TEXT_MAX, "a name may have %zu bytes at most", size - 1);
 	return -EINVAL;
 }
 
@@ -126,7 +126,7 @@ static int put_subnet(struct nlmsghdr *request, const struct ibs_subnet *subnet)
 	return 0;
 }
 
-int ibs_set_filter(const char *const *devices, size_t count, char why[IBS_REASON_MAX])
+int ibs_set_filter(const char *const *devices, size_t count, char why[IBS_REASON_TEXT_MAX])
 {
 	struct nlmsghdr *request = begin(IBS_CMD_FILTER_SET, why);
 	int err = request ? 0 : -ENOMEM;
@@ -137,7 +137,7 @@ int ibs_set_filter(const char *const *devices, size_t count, char why[IBS_REASON
 }
 
 int ibs_set_zone(const char *name, const struct ibs_subnet *subnets, size_t count,
-		 char why[IBS_REASON_MAX])
+		 char why[IBS_REASON_TEXT_MAX])
 {
 	struct nlmsghdr *request = begin(IBS_CMD_ZONE_SET, why);
 	int err = request ? put_name(request, IBS_A_ZONE_NAME, name, IBS_ZONE_NAME_MAX, why) :
@@ -148,7 +148,7 @@ int ibs_set_zone(const char *name, const struct ibs_subnet *subnets, size_t coun
 	return finish(request, err, why);
 }
 
-int ibs_set_limit(uint32_t limit, uint64_t value, char why[IBS_REASON_MAX])
+int ibs_set_limit(uint32_t limit, uint64_t value, char why[IBS_REASON_TEXT_MAX])
 {
 	struct nlmsghdr *request = begin(IBS_CMD_LIMITS_SET, why);
 

@@ -71,7 +71,7 @@ static void init_pool(struct ibs_pool *pool, size_t size, size_t count)
 }
 
 int ibs_pool_create(struct ibs_pool **created, int owner, size_t size, size_t count,
-		    unsigned int access)
+		    unsigned int access, unsigned int flags)
 {
 	struct ibs_pool *pool;
 	int err;
@@ -85,7 +85,7 @@ int ibs_pool_create(struct ibs_pool **created, int owner, size_t size, size_t co
 	pool = calloc(1, sizeof(*pool) + count * sizeof(struct slot));
 	if (!pool)
 		return -ENOMEM;
-	err = ibs_buffer_alloc(&pool->all, owner, size * count, access);
+	err = ibs_buffer_map(&pool->all, owner, size * count, access, flags);
 	if (err) {
 		free(pool);
 		return err;

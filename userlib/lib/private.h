@@ -20,6 +20,9 @@ struct ibs_memory {
 	int (*release)(struct ibs_memory *memory);
 };
 
+int ibs_buffer_map(struct ibs_buffer *buffer, int owner, size_t length, unsigned int access,
+		   unsigned int flags);
+
 static inline int call(int fd, unsigned long request, void *argument)
 {
 	int ret = ioctl(fd, request, argument);

@@ -76,7 +76,7 @@ static void report_missing_module(void)
 			       "Sign ibs.ko with sign-file, enrol the key with 'mokutil --import', and load it.");
 	else
 		report_problem("module_missing", "The ibs module is not loaded.",
-			       "As root: modprobe rdma_cm && insmod ibs.ko");
+			       "As root: modprobe ibs, or else modprobe rdma_cm && insmod ibs.ko");
 }
 
 static bool examine_module(void)

@@ -43,7 +43,7 @@ static const struct diagnosis {
 struct outcome {
 	int error;
 	struct ibs_info info;
-	char reason[IBS_REASON_MAX];
+	char reason[IBS_REASON_TEXT_MAX];
 };
 
 static struct outcome try_address(const struct addrinfo *address, unsigned int seconds)

@@ -15,7 +15,7 @@ static const struct command {
 };
 
 static const char usage[] =
-	"Usage: ibs COMMAND [--json] [--help]\n"
+	"Usage: ibs COMMAND [--help] ...\n"
 	"       ibs --version\n"
 	"\n"
 	"  dev       devices and ports\n"
@@ -25,7 +25,9 @@ static const char usage[] =
 	"  set       the device filter, zones and per-user limits\n"
 	"  doctor    find what is wrong, and what to do about it\n"
 	"  perf      measure between two hosts\n"
-	"  run       run a program with its TCP sockets on AF_IBS\n";
+	"  run       run a program with its TCP sockets on AF_IBS\n"
+	"\n"
+	"Each command that reports something takes --json.\n";
 
 static int run(const struct command *command, int argc, char **argv)
 {

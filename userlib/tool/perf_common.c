@@ -86,8 +86,8 @@ void set_patience(int fd)
 /* A negative errno in words, with the socket's own reason if it has one. */
 const char *explain(int fd, int error)
 {
-	static char text[2 * IBS_REASON_MAX];
-	char reason[IBS_REASON_MAX];
+	static char text[2 * IBS_REASON_TEXT_MAX];
+	char reason[IBS_REASON_TEXT_MAX];
 
 	if (error == -EILSEQ)
 		return "Verification failed: wrong data arrived";

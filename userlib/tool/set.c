@@ -108,7 +108,7 @@ static int has_name(const struct ibs_device_entry *device, void *name)
 
 static void set_filter(char **devices, int count)
 {
-	char why[IBS_REASON_MAX];
+	char why[IBS_REASON_TEXT_MAX];
 
 	check_set(ibs_set_filter((const char *const *)devices, count, why), why);
 	for (int i = 0; i < count; i++)
@@ -134,7 +134,7 @@ static struct ibs_subnet parse_subnet(const char *text)
 static void set_zone(const char *name, char **texts, int count)
 {
 	struct ibs_subnet *subnets = calloc(count + 1, sizeof(*subnets));
-	char why[IBS_REASON_MAX];
+	char why[IBS_REASON_TEXT_MAX];
 
 	if (!subnets)
 		errx(1, "out of memory");
@@ -148,7 +148,7 @@ static void set_limit(const char *kind, const char *text)
 {
 	uint32_t limit = IBS_A_LIMITS_CONNECTIONS;
 	uint64_t value = IBS_UNLIMITED;
-	char why[IBS_REASON_MAX];
+	char why[IBS_REASON_TEXT_MAX];
 
 	while (strcmp(kind, limit_names[limit]))
 		if (++limit == ARRAY_SIZE(limit_names))

@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What a driver does that no device attribute tells. Its users give the details. */
+#ifndef IBS_DRIVER_H
+#define IBS_DRIVER_H
+
+#include "compat.h"
+
+enum ibs_trait {
+	/* Others accept the wish: bnxt_re sends nothing, and mlx4 sees a DMA address. */
+	IBS_INLINES_FOR_THE_KERNEL	= BIT(0),
+	IBS_TAKES_RELAXED_ORDERING	= BIT(1),
+	/* siw ignores a region's base. mlx4 sizes its blocks by the address. */
+	IBS_BASE_IS_THE_ADDRESS		= BIT(2),
+	IBS_PORT_STATE_GOES_STALE	= BIT(3),
+	/* Unlike an iWARP adapter, it needs no remote right on a read's destination. */
+	IBS_READS_LAND_LOCALLY		= BIT(4),
+	IBS_UNPINS_IN_A_SOFTIRQ		= BIT(5),
+	IBS_COPIES_AFTER_DEREGISTRATION	= BIT(6),
+	IBS_FLUSHES_WITH_AN_ERROR	= BIT(7),
+	IBS_KMALLOCS_ITS_PAGE_LIST	= BIT(8),
+	IBS_RETRIES_WITHOUT_LOSS	= BIT(9),
+	IBS_DISCONNECT_OVERTAKES	= BIT(10),
+	IBS_RUNS_TASKLETS		= BIT(11),
+};
+
+static inline unsigned int ibs_traits(enum rdma_driver_id driver)
+{
+	switch (driver) {
+	case RDMA_DRIVER_MLX5:
+		return IBS_INLINES_FOR_THE_KERNEL | IBS_TAKES_RELAXED_ORDERING;
+	case RDMA_DRIVER_MLX4:
+		return IBS_BASE_IS_THE_ADDRESS;
+	case RDMA_DRIVER_IRDMA:
+		return IBS_INLINES_FOR_THE_KERNEL;
+	case RDMA_DRIVER_HNS:
+		return IBS_PORT_STATE_GOES_STALE;
+	case RDMA_DRIVER_RXE:
+		return IBS_INLINES_FOR_THE_KERNEL | IBS_KMALLOCS_ITS_PAGE_LIST |
+		       IBS_RETRIES_WITHOUT_LOSS | IBS_DISCONNECT_OVERTAKES |
+		       (IBS_RXE_RUNS_TASKLETS ? IBS_RUNS_TASKLETS : 0);
+	case RDMA_DRIVER_SIW:
+		return IBS_INLINES_FOR_THE_KERNEL | IBS_BASE_IS_THE_ADDRESS |
+		       IBS_READS_LAND_LOCALLY | IBS_UNPINS_IN_A_SOFTIRQ |
+		       IBS_COPIES_AFTER_DEREGISTRATION | IBS_FLUSHES_WITH_AN_ERROR;
+	default:
+		return 0;
+	}
+}
+
+static inline bool ibs_driver_has(const struct ib_device *device, enum ibs_trait trait)
+{
+	return ibs_traits(device->ops.driver_id) & trait;
+}
+
+#endif
