@@ -272,9 +272,10 @@ static u32 ibs_tx_sendable(const struct ibs_tx *tx)
 /* Whether the unsent bytes, too few to fill a message, should wait for company. */
 static bool ibs_tx_hold(struct ibs_tx *tx, bool *corked)
 {
-	if (tx->posted < tx->pushed || !ibs_tx_writable(tx))
+	if (tx->posted < tx->pushed)
 		return false;
-	*corked = tx->options->cork || tx->more;
+	/* A writer that has no room cannot fill the message. */
+	*corked = (tx->options->cork || tx->more) && ibs_tx_writable(tx);
 	return *corked || (!tx->options->nodelay && ibs_sendq_awaits_signal(&tx->qp->sendq));
 }
 

@@ -98,7 +98,8 @@ static inline u32 ibs_tx_unacked(const struct ibs_tx *tx)
 
 static inline bool ibs_tx_oversized(const struct ibs_tx *tx)
 {
-	return tx->pool.memory > IBS_TX_IDLE_MEMORY;
+	/* A large size is itself trimmed, or one small write would take a large buffer. */
+	return tx->pool.memory > IBS_TX_IDLE_MEMORY || tx->pool.size > IBS_TX_IDLE_MEMORY;
 }
 
 /* Makes sure that @acked will catch up with @posted. */

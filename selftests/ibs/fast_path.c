@@ -104,6 +104,23 @@ IBS_TEST(small_writes_share_messages_and_cost_only_their_bytes)
 	CHECK_RANGE(info_of(pair.server).control_messages_sent, 1, 500 / 10);
 }
 
+IBS_TEST(a_byte_is_copied_once_on_each_side)
+{
+	struct pair pair = quiet_pair();
+
+	round_trips(pair, 64, 10);
+	CHECK_EQ(info_of(pair.client).bytes_copied, 2 * 640);
+	CHECK_EQ(info_of(pair.server).bytes_copied, 2 * 640);
+
+	/* Only small messages that pile up are copied once more. */
+	set_option(pair.client, IPPROTO_TCP, TCP_NODELAY, 1);
+	send_pattern(pair.client, 10, 0);
+	send_pattern(pair.client, 20, 10);
+	AWAIT(get_ioctl(pair.server, FIONREAD) == 30);
+	recv_pattern(pair.server, 30, 0);
+	CHECK_EQ(info_of(pair.server).bytes_copied, 2 * 640 + 30 + 20);
+}
+
 IBS_TEST(maxseg_caps_a_message)
 {
 	struct pair pair = quiet_pair();
