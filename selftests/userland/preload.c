@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A TCP program that starts itself again under "ibs run", with rules. */
+#include <linux/bpf.h>
+#include <linux/filter.h>
 #include <sys/epoll.h>
 #include <sys/syscall.h>
 
@@ -252,6 +254,108 @@ RULES_TEST(a_failed_bind_leaves_the_tcp_socket)
 	CHECK_FAILS(try_bind(fd, HOST, MATCHING), EADDRINUSE);
 	MUST(try_bind(fd, HOST, 7112));
 	CHECK(!is_ibs(fd));
+}
+
+/* These go around the library, as another program would. An empty key deletes one. */
+static void set_key(int fd, int name, const char *ip, const char *key)
+{
+	struct tcp_md5sig signature = { .tcpm_keylen = strlen(key) };
+	struct address peer = address(ip, 0);
+
+	memcpy(&signature.tcpm_addr, &peer.sa, peer.len);
+	memcpy(signature.tcpm_key, key, strlen(key));
+	MUST(syscall(SYS_setsockopt, fd, SOL_TCP, name, &signature, sizeof(signature)));
+}
+
+static void attach_filter(int fd)
+{
+	struct sock_filter pass = BPF_STMT(BPF_RET | BPF_K, UINT32_MAX);
+	struct sock_fprog filter = { 1, &pass };
+
+	MUST(syscall(SYS_setsockopt, fd, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof(filter)));
+}
+
+static void check_is_not_converted(int fd, const char *ip)
+{
+	CHECK_FAILS(try_bind(fd, ip, MATCHING + 1), EOPNOTSUPP);
+	CHECK_FAILS(try_connect(fd, ip, MATCHING), EOPNOTSUPP);
+	CHECK(!is_ibs(fd));
+}
+
+static void check_key_prevents_conversion(int name, const char *ip)
+{
+	int listener = listen_at(ip, MATCHING), family = address(ip, 0).sa.sa_family;
+	int fd = new_socket(family), server = new_socket(family), client = new_socket(family);
+
+	set_key(fd, name, ip, "secret");
+	check_is_not_converted(fd, ip);
+	set_key(fd, name, ip, "");
+	check_talks(pair_from(listener, fd, ip));
+	CHECK(is_ibs(fd));
+
+	/* A refused socket still has its key, and serves where no rule matches. */
+	set_key(server, name, ip, "secret");
+	set_key(client, name, ip, "secret");
+	check_is_not_converted(server, ip);
+	MUST(try_bind(server, ip, 0));
+	MUST(listen(server, 1));
+	check_talks(pair_from(server, client, ip));
+}
+
+/* Debian's kernels have MD5 keys and bpf(). Those that the harness builds have neither. */
+static bool kernel_has_md5(void)
+{
+	CHECK_EQ(try_option(new_socket(AF_INET), SOL_TCP, TCP_MD5SIG, 0), -1);
+	return errno != ENOPROTOOPT;
+}
+
+static bool kernel_has_bpf(void)
+{
+	return !access("/proc/sys/kernel/unprivileged_bpf_disabled", F_OK);
+}
+
+RULES_TEST(an_md5_key_prevents_conversion)
+{
+	if (kernel_has_md5())
+		check_key_prevents_conversion(TCP_MD5SIG, HOST);
+}
+
+RULES_TEST(an_extended_md5_key_prevents_conversion)
+{
+	if (kernel_has_md5())
+		check_key_prevents_conversion(TCP_MD5SIG_EXT, HOST6);
+}
+
+RULES_TEST(a_filter_prevents_conversion)
+{
+	int listener = listen_at(HOST, MATCHING), fd = inherited_socket();
+
+	attach_filter(fd);
+	check_is_not_converted(fd, HOST);
+	check_is_not_converted(MUST(dup(fd)), HOST);
+	set_option(fd, SOL_SOCKET, SO_DETACH_FILTER, 0);
+	check_talks(pair_from(listener, fd, HOST));
+	CHECK(is_ibs(fd));
+}
+
+RULES_TEST(a_bpf_program_prevents_conversion)
+{
+	static const struct bpf_insn pass[] = {
+		{ .code = BPF_ALU | BPF_MOV | BPF_K, .dst_reg = BPF_REG_0, .imm = -1 },
+		{ .code = BPF_JMP | BPF_EXIT },
+	};
+	static union bpf_attr program;
+	int fd = new_socket(AF_INET);
+
+	if (!kernel_has_bpf())
+		return;
+	program.prog_type = BPF_PROG_TYPE_SOCKET_FILTER;
+	program.insns = (uintptr_t)pass;
+	program.insn_cnt = ARRAY_SIZE(pass);
+	program.license = (uintptr_t)"GPL";
+	set_option(fd, SOL_SOCKET, SO_ATTACH_BPF,
+		   MUST(syscall(SYS_bpf, BPF_PROG_LOAD, &program, sizeof(program))));
+	check_is_not_converted(fd, HOST);
 }
 
 RULES_TEST(sigio_names_the_descriptor)

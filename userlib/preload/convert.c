@@ -106,7 +106,7 @@ static int convert_to(int replacement, int fd, const struct sockaddr *bind_to, s
 	uint64_t options = 0;
 	bool shared;
 
-	if (!notes)
+	if (!notes || check_unprotected(fd))
 		return -1;
 	/* What another program has set shows only as a difference from TCP's defaults. */
 	if ((notes->inode != inode || !notes->is_own) && add_changed_options(&options, fd))

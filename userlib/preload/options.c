@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+#include <linux/sock_diag.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <string.h>
@@ -113,11 +114,15 @@ static bool differs(int fd, int other, const struct option *option, union value 
 		memcmp(value, &others, sizeof(others)));
 }
 
+static int open_fresh_like(int fd)
+{
+	return next.socket(int_option(fd, SOL_SOCKET, SO_DOMAIN), SOCK_STREAM | SOCK_CLOEXEC, 0);
+}
+
 /* Adds those in which @fd is unlike a new TCP socket. */
 int add_changed_options(uint64_t *which, int fd)
 {
-	int family = int_option(fd, SOL_SOCKET, SO_DOMAIN);
-	int fresh = next.socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	int fresh = open_fresh_like(fd);
 	union value value;
 	socklen_t len;
 
@@ -128,6 +133,41 @@ int add_changed_options(uint64_t *which, int fd)
 			*which |= 1ULL << i;
 	close(fresh);
 	return 0;
+}
+
+static int option_memory(int fd)
+{
+	uint32_t memory[SK_MEMINFO_VARS];
+	socklen_t len = sizeof(memory);
+
+	return next.getsockopt(fd, SOL_SOCKET, SO_MEMINFO, memory, &len) ?:
+	       (int)memory[SK_MEMINFO_OPTMEM];
+}
+
+/*
+ * Fails if @fd has a socket filter or a TCP key, which AF_IBS would not enforce.
+ * An MD5 key cannot be read back, and notes would miss one that another process
+ * set. But each is charged to the socket's option memory until it is removed.
+ */
+int check_unprotected(int fd)
+{
+	int memory = option_memory(fd), fresh, usual;
+
+	if (memory <= 0)
+		return memory;
+
+	/* A BPF program of the host's may keep something with every socket. */
+	fresh = open_fresh_like(fd);
+	if (fresh < 0)
+		return -1;
+	usual = option_memory(fresh);
+	close(fresh);
+	if (memory <= usual)
+		return 0;
+
+	complain("cannot convert a socket that has a filter, a TCP key or IPv6 extension headers");
+	errno = EOPNOTSUPP;
+	return -1;
 }
 
 static int copy_option(int to, int from, const struct option *option)

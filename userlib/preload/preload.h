@@ -62,6 +62,7 @@ int set_option(int fd, int level, int name, const void *value, socklen_t len);
 int get_option(int fd, int level, int name, void *value, socklen_t *len);
 uint64_t option_bit(int level, int name);
 int add_changed_options(uint64_t *which, int fd);
+int check_unprotected(int fd);
 int copy_options(int to, int from, uint64_t which);
 
 /* notes.c */
