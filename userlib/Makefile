@@ -1,6 +1,9 @@
 # SPDX-License-Identifier: MIT
 # Leaves bin/, lib/ and include/ under BUILD, as they would be installed.
 # Needs no kernel headers but ../uapi, and needs libmnl.
+#
+# Includes run one way: tool/ and preload/ use common/, and all may use include/.
+# Neither of the two uses the other, and lib/ uses none of the three.
 
 VERSION := $(file <../VERSION)
 SONAME := libibs.so.1
@@ -51,12 +54,12 @@ $(BUILD)/include/libibs.h: include/libibs.h
 $(BUILD)/include/linux/%.h: ../uapi/linux/%.h
 	install -D -m 644 $< $@
 
-$(call objects,preload): override CFLAGS += -fvisibility=hidden
-$(preload): $(call objects,preload)
+$(call objects,preload) $(call objects,common): override CFLAGS += -fvisibility=hidden
+$(preload): $(call objects,preload) $(call objects,common)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,--no-undefined $^ -o $@
 
-$(BUILD)/bin/ibs: $(call objects,tool) $(BUILD)/userlib/preload/rules.o $(static)
+$(BUILD)/bin/ibs: $(call objects,tool) $(call objects,common) $(static)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ -lmnl -o $@
 

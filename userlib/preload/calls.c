@@ -10,8 +10,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "../common/rules.h"
 #include "preload.h"
-#include "rules.h"
 
 #define EXPORTED	__attribute__((visibility("default")))
 

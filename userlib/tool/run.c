@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "../preload/rules.h"
+#include "../common/rules.h"
 #include "output.h"
 #include "program.h"
 

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
-#include <arpa/inet.h>
 #include <err.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "../common/parse.h"
 #include "output.h"
 
 static const char usage[] =
@@ -116,18 +116,17 @@ static void set_filter(char **devices, int count)
 			warnx("warning: no device is called '%s' now", plain(devices[i]));
 }
 
-/* An address alone is a subnet of one. */
 static struct ibs_subnet parse_subnet(const char *text)
 {
-	struct ibs_subnet subnet = { .ip.family = strchr(text, ':') ? AF_INET6 : AF_INET };
-	const char *slash = strchrnul(text, '/');
-	const char *address = text_of("%.*s", (int)(slash - text), text);
+	struct ibs_subnet subnet;
+	const char *rest = text;
+	bool is_read = read_subnet(&rest, &subnet);
 
-	if (inet_pton(subnet.ip.family, address, subnet.ip.bytes) != 1)
+	if (!is_read && subnet.ip.family)
+		errx(EXIT_USAGE, "a prefix takes a number from 0 to %u, not '%s'", subnet.prefix,
+		     plain(strchr(text, '/') + 1));
+	if (!is_read || *rest)
 		errx(EXIT_USAGE, "'%s' is not a subnet such as 192.0.2.0/24", plain(text));
-	subnet.prefix = subnet.ip.family == AF_INET ? 32 : 128;
-	if (*slash)
-		subnet.prefix = parse_number("a prefix", slash + 1, 0, subnet.prefix);
 	return subnet;
 }
 

@@ -1,29 +1,19 @@
 // SPDX-License-Identifier: MIT
 #include <arpa/inet.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "parse.h"
 #include "rules.h"
 
 #define MAPPED_PREFIX	96
 
-/* Reads a decimal number and moves *@text past it. -1 if there is none up to @max. */
-static long read_number(const char **text, long max)
-{
-	size_t digits = strspn(*text, "0123456789");
-	long value = digits && digits <= 5 ? atol(*text) : -1;
-
-	*text += digits;
-	return value <= max ? value : -1;
-}
-
 static bool add_ports(struct rules *rules, const char *text)
 {
-	long first = read_number(&text, UINT16_MAX), last = first;
+	long first = read_decimal(&text, UINT16_MAX), last = first;
 
 	if (*text == '-') {
 		text++;
-		last = read_number(&text, UINT16_MAX);
+		last = read_decimal(&text, UINT16_MAX);
 	}
 	if (first < 1 || last < first || (*text && *text != ','))
 		return false;
@@ -34,40 +24,30 @@ static bool add_ports(struct rules *rules, const char *text)
 	return true;
 }
 
-static struct in6_addr mapped(struct in_addr ip)
+static struct in6_addr mapped(const void *ipv4)
 {
-	return (struct in6_addr) { .s6_addr32 = { 0, 0, htonl(0xffff), ip.s_addr } };
+	struct in6_addr ip = { .s6_addr32[2] = htonl(0xffff) };
+
+	memcpy(&ip.s6_addr32[3], ipv4, sizeof(struct in_addr));
+	return ip;
 }
 
 static bool add_net(struct rules *rules, const char *text)
 {
-	size_t len = strcspn(text, "/,");
-	char ip[INET6_ADDRSTRLEN] = "";
-	long skipped = 0, prefix;
-	struct in_addr v4;
-	struct net net;
+	struct ibs_subnet subnet;
+	struct net *net;
 
-	if (len >= sizeof(ip) || rules->nr_nets == MAX_NETS)
+	if (rules->nr_nets == MAX_NETS || !read_subnet(&text, &subnet) || (*text && *text != ','))
 		return false;
-	memcpy(ip, text, len);
-	if (inet_pton(AF_INET, ip, &v4)) {
-		net.ip = mapped(v4);
-		skipped = MAPPED_PREFIX;
-	} else if (!inet_pton(AF_INET6, ip, &net.ip)) {
-		return false;
+
+	net = &rules->nets[rules->nr_nets++];
+	if (subnet.ip.family == AF_INET) {
+		net->ip = mapped(subnet.ip.bytes);
+		net->prefix = MAPPED_PREFIX + subnet.prefix;
+	} else {
+		memcpy(&net->ip, subnet.ip.bytes, sizeof(net->ip));
+		net->prefix = subnet.prefix;
 	}
-
-	text += len;
-	prefix = 128 - skipped;
-	if (*text == '/') {
-		text++;
-		prefix = read_number(&text, prefix);
-	}
-	if (prefix < 0 || (*text && *text != ','))
-		return false;
-
-	net.prefix = skipped + prefix;
-	rules->nets[rules->nr_nets++] = net;
 	return true;
 }
 
@@ -118,7 +98,7 @@ bool rules_match(const struct rules *rules, const struct sockaddr *address, sock
 	memcpy(&copy, address, len < sizeof(copy) ? len : sizeof(copy));
 	if (copy.in.sin_family != AF_INET && copy.in.sin_family != AF_INET6)
 		return false;
-	ip = copy.in.sin_family == AF_INET ? mapped(copy.in.sin_addr) : copy.in6.sin6_addr;
+	ip = copy.in.sin_family == AF_INET ? mapped(&copy.in.sin_addr) : copy.in6.sin6_addr;
 	port = ntohs(copy.in.sin_port);
 
 	if (rules->has_ports && !(rules->ports[port / 8] & 1 << port % 8))
