@@ -17,7 +17,7 @@ uint64_t histogram_percentile(const struct histogram *histogram, double percent)
 {
 	uint64_t seen = 0;
 
-	for (uint64_t i = 0; i < sizeof(histogram->buckets) / sizeof(*histogram->buckets); i++) {
+	for (uint64_t i = 0; i < ARRAY_SIZE(histogram->buckets); i++) {
 		seen += histogram->buckets[i];
 		if (seen && seen * 100.0 >= percent * histogram->count)
 			return i < 128 ? i : (i % 64 + 64) << (i / 64 - 1);

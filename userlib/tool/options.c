@@ -62,8 +62,7 @@ uint64_t parse_number(const char *what, const char *text, uint64_t min, uint64_t
 	if (!isdigit((unsigned char)*text) || errno || *end || value > max >> shift ||
 	    value << shift < min)
 		errx(EXIT_USAGE, "%s takes a number from %" PRIu64 " to %" PRIu64 ", not '%s'",
-		     what,
-		     min, max, plain(text));
+		     what, min, max, plain(text));
 	return value << shift;
 }
 

@@ -10,6 +10,8 @@
 
 #include "tool.h"
 
+#define NS_PER_S		1000000000ULL
+
 #define PERF_MAGIC		0x49425031	/* "IBP1" */
 #define PERF_MAX_BYTES		(1ULL << 30)	/* size times batch */
 /* How long either end waits for a silent other. */
@@ -55,10 +57,20 @@ struct histogram {
 	uint64_t buckets[59 * 64];
 };
 
+struct perf_result {
+	const struct perf_options *options;
+	uint64_t operations;
+	uint64_t elapsed_ns;
+	struct histogram latency;	/* of a batch */
+};
+
 extern const char *const perf_test_names[PERF_TESTS];
 
 int perf_server(const struct perf_options *options);
 int perf_client(const struct perf_options *options);
+
+void perf_print_progress(const struct perf_result *result);
+void perf_print_result(const struct perf_result *result);
 
 uint64_t now_ns(void);
 int send_all(int fd, const void *data, size_t len);

@@ -6,14 +6,11 @@
 #include <inttypes.h>
 #include <netdb.h>
 #include <poll.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "perf.h"
-
-#define NS_PER_S	1000000000ULL
 
 struct client {
 	const struct perf_options *options;
@@ -26,15 +23,12 @@ struct client {
 	struct ibs_batch *batch;
 	struct ibs_endpoint *endpoint;
 	char peer[IBS_NAME_MAX];
-
-	uint64_t operations;
-	uint64_t elapsed_ns;
-	struct histogram latency;
+	struct perf_result result;
 };
 
 static uint64_t position(const struct client *client)
 {
-	return client->operations * client->size;
+	return client->result.operations * client->size;
 }
 
 static void check(const struct client *client, int err)
@@ -92,7 +86,7 @@ static void open_session(struct client *client)
 
 	dial(client);
 	check(client, send_all(client->fd, &plan, sizeof(plan)));
-	if (!client->operations && !poll(&(struct pollfd) { client->fd, POLLIN, 0 }, 1, 2000))
+	if (!client->result.operations && !poll(&(struct pollfd) { client->fd, POLLIN, 0 }, 1, 2000))
 		warnx("waiting for the server, which may be serving another client");
 	reply = read_reply(client);
 	client->remote = reply.remote;
@@ -191,15 +185,14 @@ static int read_batch(struct client *client)
 static const struct test {
 	int (*step)(struct client *client);
 	bool step_is_batch;
-	int crossings;		/* how often an operation's bytes cross the wire */
 } tests[PERF_TESTS] = {
-	[PERF_PINGPONG]	= { round_trip, false, 2 },
-	[PERF_STREAM]	= { send_message, false, 1 },
-	[PERF_WRITE]	= { write_batch, true, 1 },
-	[PERF_READ]	= { read_batch, true, 1 },
-	[PERF_CONNECT]	= { reconnect, false, 0 },
-	[PERF_REGISTER]	= { register_once, false, 0 },
-	[PERF_TAGGED]	= { round_trip, false, 2 },
+	[PERF_PINGPONG]	= { round_trip, false },
+	[PERF_STREAM]	= { send_message, false },
+	[PERF_WRITE]	= { write_batch, true },
+	[PERF_READ]	= { read_batch, true },
+	[PERF_CONNECT]	= { reconnect, false },
+	[PERF_REGISTER]	= { register_once, false },
+	[PERF_TAGGED]	= { round_trip, false },
 };
 
 static void prepare_batch(struct client *client)
@@ -240,35 +233,11 @@ static void prepare(struct client *client)
 		err(1, "--size");
 }
 
-static double per_second(const struct client *client, double each)
-{
-	return client->operations * each * NS_PER_S / client->elapsed_ns;
-}
-
-static double bytes_per_second(const struct client *client)
-{
-	return per_second(client, (double)client->size * tests[client->options->test].crossings);
-}
-
-static void print_rate(FILE *file, const struct client *client)
-{
-	double bytes = bytes_per_second(client);
-
-	fprintf(file, "%.0f operations/s", per_second(client, 1));
-	if (bytes)
-		fprintf(file, ", %.2f MB/s (%.3f Gb/s)", bytes / 1e6, bytes * 8 / 1e9);
-	fputc('\n', file);
-}
-
-static void show_progress(struct client *client)
+/* In these tests the server's program would otherwise hear nothing, and give up on us. */
+static void show_life(struct client *client)
 {
 	enum perf_test test = client->options->test;
 
-	if (!json) {
-		fprintf(stderr, "%5.1f s  ", (double)client->elapsed_ns / NS_PER_S);
-		print_rate(stderr, client);
-	}
-	/* In these the server's program would otherwise hear nothing, and give up on us. */
 	if (test == PERF_READ || test == PERF_REGISTER ||
 	    (test == PERF_WRITE && !client->options->verify))
 		check(client, send_all(client->fd, "", 1));
@@ -282,7 +251,7 @@ static void run_batch(struct client *client)
 
 	for (uint64_t done = 0; done < batch; done += each) {
 		check(client, test->step(client));
-		client->operations += each;
+		client->result.operations += each;
 	}
 }
 
@@ -305,72 +274,27 @@ static void finish(struct client *client)
 static void run(struct client *client)
 {
 	uint64_t start = now_ns(), last = start, next_progress = NS_PER_S;
+	struct perf_result *result = &client->result;
 
 	do {
 		uint64_t now;
 
 		run_batch(client);
 		now = now_ns();
-		histogram_add(&client->latency, now - last);
+		histogram_add(&result->latency, now - last);
 		last = now;
-		client->elapsed_ns = now - start;
-		if (client->elapsed_ns >= next_progress) {
-			show_progress(client);
-			next_progress = client->elapsed_ns + NS_PER_S;
+		result->elapsed_ns = now - start;
+		if (result->elapsed_ns >= next_progress) {
+			perf_print_progress(result);
+			show_life(client);
+			next_progress = result->elapsed_ns + NS_PER_S;
 			last = now_ns();
 		}
-	} while (client->elapsed_ns < client->options->seconds * NS_PER_S);
+	} while (result->elapsed_ns < client->options->seconds * NS_PER_S);
 
 	finish(client);
 	if (client->options->test == PERF_STREAM)
-		client->elapsed_ns = now_ns() - start;
-}
-
-static const struct {
-	const char *name;
-	double percent;
-} percentiles[] = { { "p50", 50 }, { "p90", 90 }, { "p99", 99 }, { "p999", 99.9 } };
-
-static void print_latencies(const struct client *client)
-{
-	for (size_t i = 0; i < sizeof(percentiles) / sizeof(*percentiles); i++) {
-		double us = histogram_percentile(&client->latency, percentiles[i].percent) / 1e3;
-
-		if (json)
-			printf("\"%s\": %.3f, ", percentiles[i].name, us);
-		else
-			printf("p%g %.1f, ", percentiles[i].percent, us);
-	}
-	printf(json ? "\"max\": %.3f}}\n" : "max %.1f\n", client->latency.max / 1e3);
-}
-
-static void print_json(const struct client *client)
-{
-	const struct perf_options *options = client->options;
-
-	printf("{\"test\": \"%s\", \"size\": %" PRIu64 ", \"batch\": %" PRIu64 ", ",
-	       perf_test_names[options->test], options->size, options->batch);
-	printf("\"verified\": %s, \"seconds\": %.6f, \"operations\": %" PRIu64 ", ",
-	       options->verify ? "true" : "false", (double)client->elapsed_ns / NS_PER_S,
-	       client->operations);
-	printf("\"operations_per_second\": %.3f, ", per_second(client, 1));
-	if (tests[options->test].crossings)
-		printf("\"bytes_per_second\": %.3f, ", bytes_per_second(client));
-	printf("\"latency_us\": {");
-	print_latencies(client);
-}
-
-static void print_text(const struct client *client)
-{
-	const struct perf_options *options = client->options;
-
-	printf("%s: %" PRIu64 " operations of %" PRIu64 " bytes in %.2f s%s\n",
-	       perf_test_names[options->test], client->operations, options->size,
-	       (double)client->elapsed_ns / NS_PER_S, options->verify ? ", verified" : "");
-	printf("throughput: ");
-	print_rate(stdout, client);
-	printf("latency of a batch of %" PRIu64 ", in us: ", options->batch);
-	print_latencies(client);
+		result->elapsed_ns = now_ns() - start;
 }
 
 int perf_client(const struct perf_options *options)
@@ -383,16 +307,11 @@ int perf_client(const struct perf_options *options)
 		errx(1, "%s: %s", options->host, gai_strerror(ret));
 
 	client.options = options;
+	client.result.options = options;
 	client.size = options->size;
 	client.total = options->size * options->batch;
 	prepare(&client);
 	run(&client);
-
-	if (json)
-		print_json(&client);
-	else
-		print_text(&client);
-	if (fflush(stdout))
-		err(1, "output");
+	perf_print_result(&client.result);
 	return 0;
 }

@@ -14,7 +14,7 @@ uint64_t now_ns(void)
 	struct timespec time;
 
 	clock_gettime(CLOCK_MONOTONIC, &time);
-	return time.tv_sec * 1000000000ULL + time.tv_nsec;
+	return time.tv_sec * NS_PER_S + time.tv_nsec;
 }
 
 static int transfer_error(void)
