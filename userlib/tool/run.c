@@ -98,7 +98,7 @@ static void preload(void)
 	/* A space would end a name in LD_PRELOAD. */
 	if (strchr(library, ' ')) {
 		add_to_variable("LD_LIBRARY_PATH", dirname(library), ':');
-		strcpy(library, PRELOAD_NAME);
+		snprintf(library, sizeof(library), PRELOAD_NAME);
 	}
 	if (!strstr(getenv("LD_PRELOAD") ?: "", PRELOAD_NAME))
 		add_to_variable("LD_PRELOAD", library, ':');
