@@ -34,6 +34,14 @@
 #define IBS_SPLICE_EOF_OP(function)
 #endif
 
+#ifndef IBS_HAVE_WQ_PERCPU
+#define WQ_PERCPU		0
+#endif
+
+#ifndef IBS_HAVE_SYSTEM_DFL_WQ
+#define system_dfl_wq		system_unbound_wq
+#endif
+
 #ifndef __uninitialized
 #define __uninitialized
 #endif
@@ -47,7 +55,7 @@
 /* Without this the core answers SOL_SOCKET alone, and refuses SO_REUSEPORT. */
 static inline void ibs_claim_sol_socket(struct socket *sock)
 {
-#ifdef SOCK_CUSTOM_SOCKOPT
+#ifdef IBS_HAVE_CUSTOM_SOCKOPT
 	set_bit(SOCK_CUSTOM_SOCKOPT, &sock->flags);
 #endif
 }

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+#include "compat.h"
 #include "device.h"
 #include "driver.h"
 
@@ -63,7 +64,7 @@ static void ibs_device_port_work(struct work_struct *work)
 
 static void ibs_device_check_ports(struct ibs_device *device)
 {
-	mod_delayed_work(system_unbound_wq, &device->port_work, IBS_PORT_DOWN_GRACE);
+	mod_delayed_work(system_dfl_wq, &device->port_work, IBS_PORT_DOWN_GRACE);
 }
 
 static void ibs_device_event(struct ib_event_handler *handler, struct ib_event *event)

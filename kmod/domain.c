@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+#include "compat.h"
 #include "domain.h"
 #include "filter.h"
 
@@ -76,7 +77,7 @@ static void ibs_pd_evict_work(struct work_struct *work)
 
 static void ibs_pd_on_evict(struct ibs_device_user *user, enum ibs_reason reason)
 {
-	queue_work(system_unbound_wq, &container_of(user, struct ibs_pd, user)->evict_work);
+	queue_work(system_dfl_wq, &container_of(user, struct ibs_pd, user)->evict_work);
 }
 
 /* The protection domain for a new queue pair on @device, or NULL. */

@@ -21,7 +21,13 @@ enum ibs_trait {
 	IBS_RETRIES_WITHOUT_LOSS	= BIT(9),
 	IBS_DISCONNECT_OVERTAKES	= BIT(10),
 	IBS_RUNS_TASKLETS		= BIT(11),
+	IBS_FAULTS_AT_THE_BASE		= BIT(12),
 };
+
+/* ib_reg_user_mr() passes no udata, and drivers such as irdma and mthca oops on that. */
+#define IBS_REGION_DRIVERS \
+	(BIT(RDMA_DRIVER_MLX4) | BIT(RDMA_DRIVER_MLX5) | BIT(RDMA_DRIVER_BNXT_RE) | \
+	 BIT(RDMA_DRIVER_CXGB4) | BIT(RDMA_DRIVER_RXE) | BIT(RDMA_DRIVER_SIW))
 
 static inline unsigned int ibs_traits(enum rdma_driver_id driver)
 {
@@ -37,7 +43,7 @@ static inline unsigned int ibs_traits(enum rdma_driver_id driver)
 	case RDMA_DRIVER_RXE:
 		return IBS_INLINES_FOR_THE_KERNEL | IBS_KMALLOCS_ITS_PAGE_LIST |
 		       IBS_RETRIES_WITHOUT_LOSS | IBS_DISCONNECT_OVERTAKES |
-		       (IBS_RXE_RUNS_TASKLETS ? IBS_RUNS_TASKLETS : 0);
+		       IBS_FAULTS_AT_THE_BASE | (IBS_RXE_RUNS_TASKLETS ? IBS_RUNS_TASKLETS : 0);
 	case RDMA_DRIVER_SIW:
 		return IBS_INLINES_FOR_THE_KERNEL | IBS_BASE_IS_THE_ADDRESS |
 		       IBS_READS_LAND_LOCALLY | IBS_UNPINS_IN_A_SOFTIRQ |

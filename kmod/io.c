@@ -13,21 +13,6 @@
 #define IBS_POLL_READ	(EPOLLIN | EPOLLRDNORM)
 #define IBS_POLL_WRITE	(EPOLLOUT | EPOLLWRNORM)
 
-/* Some kernels do not tell us when SO_SNDBUF or SO_RCVBUF is set. */
-static void ibs_refresh_limits(const struct sock *sk, struct ibs_conn *conn)
-{
-	struct ibs_options *options = &conn->options;
-
-	if (options->send_limit == ibs_sock_send_limit(sk) &&
-	    options->recv_limit == ibs_sock_recv_limit(sk))
-		return;
-
-	ibs_conn_touch(conn);
-	options->send_limit = ibs_sock_send_limit(sk);
-	options->recv_limit = ibs_sock_recv_limit(sk);
-	ibs_credit_set_limit(&conn->credit, options->recv_limit);
-}
-
 /* Opens the window for a reader that waits for @bytes. Returns how many it can count on. */
 static u32 ibs_expect(struct ibs_conn *conn, u32 bytes)
 {
@@ -112,7 +97,7 @@ static int ibs_send_all(struct sock *sk, struct ibs_conn *conn, struct msghdr *m
 				break;
 			timeout = ibs_sock_sleep(sk, conn, &ibs_sk(sk)->send_turn,
 						 TASK_INTERRUPTIBLE, timeout);
-			ibs_refresh_limits(sk, conn);
+			ibs_sock_refresh_limits(sk, conn);
 		} else if (ret != -ERESTART) {
 			break;
 		}
@@ -148,7 +133,7 @@ static noinline int ibs_send(struct sock *sk, struct msghdr *msg)
 
 	mutex_lock(&isk->send_turn);
 	ibs_conn_lock(conn);
-	ibs_refresh_limits(sk, conn);
+	ibs_sock_refresh_limits(sk, conn);
 	ret = ibs_send_all(sk, conn, msg);
 	ibs_tx_end_write(&conn->tx, ret >= 0 && (msg->msg_flags & IBS_MSG_MORE));
 	ibs_conn_unlock(conn);
@@ -323,7 +308,7 @@ int ibs_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, int flags)
 
 	mutex_lock(&isk->recv_turn);
 	ibs_conn_lock_to_look(conn);
-	ibs_refresh_limits(sk, conn);
+	ibs_sock_refresh_limits(sk, conn);
 	/* There is never urgent data, and this is how TCP says so. */
 	ret = flags & MSG_OOB ? -EINVAL : ibs_recv_all(sk, conn, msg, len, flags);
 	/* For io_uring. As with TCP, the end of the stream counts as something to read. */
@@ -367,7 +352,7 @@ static __poll_t ibs_poll_conn(struct sock *sk, struct ibs_conn *conn)
 		return 0;
 
 	ibs_conn_lock_to_look(conn);
-	ibs_refresh_limits(sk, conn);
+	ibs_sock_refresh_limits(sk, conn);
 	events = ibs_shutdown_events(ibs_shutdown_mask(sk, conn));
 
 	lowat = ibs_expect(conn, READ_ONCE(sk->sk_rcvlowat));

@@ -11,6 +11,7 @@
 #include <linux/rcupdate_wait.h>
 #include <linux/sched/mm.h>
 
+#include "compat.h"
 #include "conn.h"
 #include "driver.h"
 
@@ -319,7 +320,7 @@ void ibs_conn_put(struct ibs_conn *conn)
 
 int ibs_conns_init(void)
 {
-	ibs_progress_wq = alloc_workqueue("ibs_progress", 0, 0);
+	ibs_progress_wq = alloc_workqueue("ibs_progress", WQ_PERCPU, 0);
 	if (!ibs_progress_wq)
 		return -ENOMEM;
 

@@ -20,8 +20,10 @@ static int ibs_nl_put_flag(struct sk_buff *skb, int type, bool on)
 	return on ? nla_put_flag(skb, type) : 0;
 }
 
-static int ibs_nl_put_limits(struct sk_buff *skb, const struct ib_device_attr *attr)
+static int ibs_nl_put_limits(struct sk_buff *skb, const struct ib_device *ib)
 {
+	const struct ib_device_attr *attr = &ib->attrs;
+
 	return nla_put_u32(skb, IBS_A_DEVICE_MAX_QUEUE_PAIRS, attr->max_qp) ?:
 	       nla_put_u32(skb, IBS_A_DEVICE_MAX_QUEUE_DEPTH, attr->max_qp_wr) ?:
 	       nla_put_u32(skb, IBS_A_DEVICE_MAX_COMPLETIONS, attr->max_cqe) ?:
@@ -30,8 +32,8 @@ static int ibs_nl_put_limits(struct sk_buff *skb, const struct ib_device_attr *a
 			   min(attr->max_qp_rd_atom, attr->max_qp_init_rd_atom)) ?:
 	       nla_put_u32(skb, IBS_A_DEVICE_MAX_DOMAINS, attr->max_pd) ?:
 	       nla_put_u32(skb, IBS_A_DEVICE_MAX_REGIONS, attr->max_mr) ?:
-	       nla_put_u64_64bit(skb, IBS_A_DEVICE_MAX_REGION_SIZE,
-				 min(attr->max_mr_size, IBS_MAX_REGION_SIZE), IBS_A_DEVICE_PAD);
+	       nla_put_u64_64bit(skb, IBS_A_DEVICE_MAX_REGION_SIZE, ibs_pin_max_size(ib),
+				 IBS_A_DEVICE_PAD);
 }
 
 int ibs_nl_fill_device(struct sk_buff *skb, const void *object)
@@ -53,7 +55,7 @@ int ibs_nl_fill_device(struct sk_buff *skb, const void *object)
 	       ibs_nl_put_flag(skb, IBS_A_DEVICE_ON_DEMAND,
 			       ibs_pin_is_safe(ib) && ibs_pages_on_demand(ib)) ?:
 	       nla_put_u32(skb, IBS_A_DEVICE_VECTORS, ib->num_comp_vectors) ?:
-	       ibs_nl_put_limits(skb, &ib->attrs);
+	       ibs_nl_put_limits(skb, ib);
 }
 
 static enum ibs_transport ibs_link_transport(const struct ibs_link *link)

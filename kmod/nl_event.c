@@ -9,6 +9,7 @@
 #include <net/addrconf.h>
 #include <net/netns/generic.h>
 
+#include "compat.h"
 #include "nl_device.h"
 #include "nl_event.h"
 
@@ -191,7 +192,7 @@ void ibs_events_look(const struct net *net)
 	rcu_read_lock();
 	list_for_each_entry_rcu(audience, &ibs_audiences, node)
 		if (!net || net_eq(audience->net, net))
-			queue_delayed_work(net_eq(audience->net, &init_net) ? system_unbound_wq :
+			queue_delayed_work(net_eq(audience->net, &init_net) ? system_dfl_wq :
 									      ibs_others_wq,
 					   &audience->work, IBS_LOOK_DELAY);
 	rcu_read_unlock();

@@ -19,10 +19,7 @@
 /* A base address stays below this, far from wrapping. */
 #define IBS_BASE_BITS		56
 
-/* ib_reg_user_mr() passes no udata, and drivers such as irdma and mthca oops on that. */
-static unsigned long region_drivers =
-	BIT(RDMA_DRIVER_MLX4) | BIT(RDMA_DRIVER_MLX5) | BIT(RDMA_DRIVER_BNXT_RE) |
-	BIT(RDMA_DRIVER_CXGB4) | BIT(RDMA_DRIVER_RXE) | BIT(RDMA_DRIVER_SIW);
+static unsigned long region_drivers = IBS_REGION_DRIVERS;
 module_param(region_drivers, ulong, 0644);
 MODULE_PARM_DESC(region_drivers, "Drivers that may register memory: a bit for each rdma_driver_id");
 
@@ -161,9 +158,19 @@ static u64 ibs_choose_base(const struct ib_device *device,
 	       (request->address & kept);
 }
 
+/* rxe would look for the pages at the random base, and not at the user's address. */
 bool ibs_pages_on_demand(const struct ib_device *device)
 {
-	return device->attrs.kernel_cap_flags & IBK_ON_DEMAND_PAGING;
+	return (device->attrs.kernel_cap_flags & IBK_ON_DEMAND_PAGING) &&
+	       !ibs_driver_has(device, IBS_FAULTS_AT_THE_BASE);
+}
+
+/* Of a region that begins on a page. */
+u64 ibs_pin_max_size(const struct ib_device *device)
+{
+	if (ibs_driver_has(device, IBS_KMALLOCS_ITS_PAGE_LIST))
+		return (u64)IBS_RXE_MAX_PAGES << PAGE_SHIFT;
+	return min(device->attrs.max_mr_size, IBS_MAX_REGION_SIZE);
 }
 
 /*
@@ -197,8 +204,7 @@ int ibs_pin_create(struct ibs_pin *pin, struct ib_pd *pd, const struct ibs_accou
 
 	if (on_demand && !ibs_pages_on_demand(device))
 		return -EOPNOTSUPP;
-	if (request->length > device->attrs.max_mr_size ||
-	    (ibs_driver_has(device, IBS_KMALLOCS_ITS_PAGE_LIST) && pages > IBS_RXE_MAX_PAGES))
+	if (offset_in_page(request->address) + request->length > ibs_pin_max_size(device))
 		return -EFBIG;
 
 	/* Paging on demand pins only the core's tables. */

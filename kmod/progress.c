@@ -8,12 +8,15 @@
  * completion changes needs no second wake-up. A work item takes the lock too,
  * in case no task does.
  *
+ * A release does nothing unless the connection was touched. ibs_conn_lock()
+ * touches it; after ibs_conn_lock_to_look(), the holder must before any change.
+ *
  * Lock order, outermost first. docs/architecture.md has the whole module's.
  *	rdma_cm's handler mutex
  *	conn->lock
  *	the driver's locks
  *	conn->owner_lock
- * No user memory is touched, and no peer waited for, under conn->lock.
+ * No user memory is faulted in, and no peer waited for, under conn->lock.
  */
 #include "compat.h"
 #include "conn.h"
@@ -180,8 +183,7 @@ void ibs_conn_flush(struct ibs_conn *conn)
 		ibs_rdma_flush(&conn->rdma);
 	conn->tx.close_waits = ibs_rdma_busy(&conn->rdma);
 	ibs_tx_flush(&conn->tx);
-	if (conn->qp.chain_len)
-		ibs_qp_post(&conn->qp);
+	ibs_qp_post(&conn->qp);
 	if (conn->qp.post_error) {
 		ibs_conn_fail(conn, IBS_REASON_QP_ERROR);
 		return;

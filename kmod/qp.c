@@ -264,16 +264,12 @@ bool ibs_qp_commit(struct ibs_qp *qp, bool signal)
 	if (qp->chain_len)
 		qp->chain[qp->chain_len - 1].wr.next = wr;
 	if (++qp->chain_len == qp->chain_max)
-		ibs_qp_post(qp);
+		ibs_qp_post_chain(qp);
 	return signal;
 }
 
-/* Posts the chain. A failure shows in qp->post_error. */
-void ibs_qp_post(struct ibs_qp *qp)
+void ibs_qp_post_chain(struct ibs_qp *qp)
 {
-	if (!qp->chain_len)
-		return;
-
 	if (!qp->post_error)
 		qp->post_error = ib_post_send(qp->ib, &qp->chain[0].wr, NULL);
 	trace_ibs_post(qp->trace_id, qp->chain_len, ibs_sendq_used(&qp->sendq), qp->post_error);

@@ -70,11 +70,18 @@ void ibs_qp_add_header(struct ibs_qp *qp, struct ib_send_wr *wr,
 		       const struct ibs_wire_control *control, u32 offset, u32 len);
 void ibs_qp_add_segment(struct ibs_qp *qp, struct ib_send_wr *wr, void *data, u64 dma, u32 len);
 bool ibs_qp_commit(struct ibs_qp *qp, bool signal);
-void ibs_qp_post(struct ibs_qp *qp);
+void ibs_qp_post_chain(struct ibs_qp *qp);
 void ibs_qp_post_recv(struct ibs_qp *qp, const struct ib_recv_wr *chain);
 
 bool ibs_qp_retire(struct ibs_qp *qp, const struct ib_wc *wc);
 bool ibs_wc_is_flush(const struct ibs_qp *qp, const struct ib_wc *wc);
 enum ibs_reason ibs_wc_reason(const struct ibs_qp *qp, const struct ib_wc *wc);
+
+/* Posts what has been built. A failure shows in qp->post_error. */
+static inline void ibs_qp_post(struct ibs_qp *qp)
+{
+	if (qp->chain_len)
+		ibs_qp_post_chain(qp);
+}
 
 #endif

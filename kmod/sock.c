@@ -335,13 +335,13 @@ void ibs_sock_inherit(struct ibs_sock *child, struct ibs_sock *parent)
 	to->sk_sndbuf = from->sk_sndbuf;
 	to->sk_rcvbuf = from->sk_rcvbuf;
 	to->sk_rcvlowat = from->sk_rcvlowat;
-	to->sk_sndtimeo = from->sk_sndtimeo;
-	to->sk_rcvtimeo = from->sk_rcvtimeo;
-	to->sk_lingertime = from->sk_lingertime;
-	to->sk_priority = from->sk_priority;
-	to->sk_mark = from->sk_mark;
+	to->sk_sndtimeo = READ_ONCE(from->sk_sndtimeo);
+	to->sk_rcvtimeo = READ_ONCE(from->sk_rcvtimeo);
+	to->sk_lingertime = READ_ONCE(from->sk_lingertime);
+	to->sk_priority = READ_ONCE(from->sk_priority);
+	to->sk_mark = READ_ONCE(from->sk_mark);
 #ifdef CONFIG_NET_RX_BUSY_POLL
-	to->sk_ll_usec = from->sk_ll_usec;
+	to->sk_ll_usec = READ_ONCE(from->sk_ll_usec);
 #endif
 	security_sk_clone(from, to);
 

@@ -58,6 +58,21 @@ static inline int ibs_sock_recv_limit(const struct sock *sk)
 	return READ_ONCE(sk->sk_rcvbuf) / 2;
 }
 
+/* Some kernels do not tell us when SO_SNDBUF or SO_RCVBUF is set. */
+static inline void ibs_sock_refresh_limits(const struct sock *sk, struct ibs_conn *conn)
+{
+	struct ibs_options *options = &conn->options;
+
+	if (options->send_limit == ibs_sock_send_limit(sk) &&
+	    options->recv_limit == ibs_sock_recv_limit(sk))
+		return;
+
+	ibs_conn_touch(conn);
+	options->send_limit = ibs_sock_send_limit(sk);
+	options->recv_limit = ibs_sock_recv_limit(sk);
+	ibs_credit_set_limit(&conn->credit, options->recv_limit);
+}
+
 extern struct proto ibs_proto;
 
 struct sock *ibs_sock_alloc(struct net *net, struct socket *sock, int protocol, bool kern);

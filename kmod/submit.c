@@ -39,7 +39,7 @@ static int ibs_await_room(struct sock *sk, struct ibs_conn *conn, const struct i
 
 	for (;;) {
 		err = ibs_check_batch(conn, batch);
-		conn->options.send_limit = ibs_sock_send_limit(sk);
+		ibs_sock_refresh_limits(sk, conn);
 		if (err || !batch->trailer_length || ibs_tx_space(&conn->tx))
 			return err;
 

@@ -7,6 +7,8 @@ from pathlib import Path
 
 SELFTESTS = Path(__file__).resolve().parent
 KERNELS = ("debug", "7.3", "6.12", "6.1")
+# Only these have KUnit and siw.
+BUILT_HERE = ("debug", "7.3")
 DRIVERS = ("rxe", "siw")
 # The debug kernel is several times slower. "make test" leaves the TCP runs and
 # these bulk tests to the stock kernels, and "make test-long" runs them there too.
@@ -52,7 +54,7 @@ USERLAND = suites_in("userland") + ["tagged_tsan"]
 PROGRAMS = suites_in("programs")
 ON_HOST = suites_in("host")
 ALL = ["kunit", "two_hosts", *ON_HOST, *ON_STOCK, *USERLAND, *PROGRAMS,
-       *suites_in("debug", "stock", "long")]
+       *suites_in("debug", "stock", "newest", "long")]
 
 
 def short_plan() -> list[Job]:
@@ -62,8 +64,10 @@ def short_plan() -> list[Job]:
         Job("debug races", "debug", RACES, cores=2, brief=True),
         Job("debug failure", "debug",
             ["events", "ports", *without(FAILURE, *RACES), *suites_in("debug")], brief=True),
-        Job("6.1", "6.1", ON_STOCK),
-        Job("6.12", "6.12", without(ON_STOCK, *FAILURE) + suites_in("stock")),
+        Job("6.1", "6.1", ON_STOCK + ["preload", "nginx"]),
+        Job("7.3", "7.3", ["kunit", *ON_STOCK, *suites_in("newest")]),
+        Job("6.12", "6.12",
+            without(ON_STOCK, *FAILURE) + suites_in("stock") + USERLAND + PROGRAMS),
         Job("debug siw", "debug", without(ON_SIW, "churn", "exerciser"), "siw", brief=True),
         Job("debug", "debug",
             ["kunit", *without(USUAL + suites_in("control"), *RACES, "events", "ports")],
@@ -75,10 +79,12 @@ def short_plan() -> list[Job]:
 def long_plan() -> list[Job]:
     return [
         Job("two hosts siw", "", ["two_hosts"], "siw", cores=2),
-        Job("debug", "debug", ON_STOCK + suites_in("debug", "long"), cores=2),
-        Job("6.1", "6.1", FAILURE + suites_in("stock", "long"), cores=2),
+        Job("debug", "debug", ON_STOCK + suites_in("debug", "userland") + ["wrap"], cores=2),
+        Job("6.1", "6.1", FAILURE + USERLAND + PROGRAMS + suites_in("stock", "long"), cores=2),
+        Job("7.3", "7.3", FAILURE + USERLAND + PROGRAMS + suites_in("stock", "long"), cores=2),
         Job("6.12", "6.12", FAILURE + suites_in("long"), cores=2),
         Job("debug siw", "debug", ON_SIW, "siw"),
+        Job("7.3 siw", "7.3", ON_SIW, "siw"),
         Job("host", "", ON_HOST),
     ]
 
@@ -89,7 +95,11 @@ def named_plan(suites: list[str], kernels: list[str], driver: str) -> list[Job]:
             sys.exit(f"no suite is called '{suite}': choose from {' '.join(sorted(ALL))}")
     if suites[0] in ("two_hosts", *ON_HOST):
         return [Job("host", "", suites, driver)]
-    if driver == "siw" or suites[0] in ("kunit", *suites_in("debug")):
+    if suites[0] in suites_in("debug"):
         kernels = ["debug"]
+    elif suites[0] in suites_in("newest"):
+        kernels = ["7.3"]
+    elif driver == "siw" or suites[0] == "kunit":
+        kernels = [kernel for kernel in kernels if kernel in BUILT_HERE] or ["debug"]
     return [Job(kernel if driver == "rxe" else f"{kernel} {driver}", kernel, suites, driver,
                 brief=kernel == "debug") for kernel in kernels]

@@ -35,7 +35,7 @@ run_suite() {
 		return
 	fi
 	begin "$name"
-	for program in "$IBS_TOP"/selftests/{scripts,programs,long}/"$name".{sh,py} \
+	for program in "$IBS_TOP"/selftests/{scripts,programs,newest,long}/"$name".{sh,py} \
 		"$IBS_TOP/build/selftests/$name"; do
 		[ ! -e "$program" ] || break
 	done

@@ -129,7 +129,7 @@ static struct tool start_tool(const char *name)
 	pid = fork_child();
 	if (!pid) {
 		MUST(dup2(ends[0], STDIN_FILENO));
-		MUST(execlp(name, name, "-batch", "-", NULL));
+		MUST(execlp(name, name, "-b", "-", NULL));
 	}
 	MUST(close(ends[0]));
 	AWAIT(reads_its_input(pid));

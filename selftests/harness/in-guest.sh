@@ -11,7 +11,7 @@
 export IBS_ADDRESS=192.0.2.1 IBS_ADDRESS6=2001:db8::1
 export IBS_MODULE=$IBS_TOP/build/kmod/$IBS_KERNEL/ibs.ko
 
-# The debug kernel has everything built in.
+# A kernel that is built here has everything built in.
 load() {
 	[ ! -d "$IBS_KERNEL_DIR/root" ] || modprobe -d "$IBS_KERNEL_DIR/root" -a "$@"
 }

@@ -86,6 +86,6 @@ source) cached source make_source 6.12 ;;
 debug) built debug source guest.config debug.config ;;
 # Debian's own image of it needs a newer compiler and C library to build a module for.
 source-7.3) cached source-7.3 make_source 7.3 trixie-backports ;;
-7.3) built 7.3 source-7.3 guest.config ;;
+7.3) built 7.3 source-7.3 guest.config newest.config ;;
 *) die "unknown kernel '${1:-}': choose 6.1, 6.12, 7.3 or debug" ;;
 esac

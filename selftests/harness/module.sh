@@ -12,7 +12,7 @@ top=$(cd "$HARNESS/../.." && pwd)
 kernel=$("$HARNESS/kernel.sh" "$1")
 tree=${IBS_MODULE_TREE:-$top/build/kmod/$1}
 arguments=("${@:2}")
-[ "$1" != debug ] || arguments+=(IBS_KUNIT=1)
+[ -d "$kernel/root" ] || arguments+=(IBS_KUNIT=1)
 
 mkdir -p "$tree"
 find "$tree" -xtype l -delete

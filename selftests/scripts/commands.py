@@ -89,6 +89,7 @@ def dev_agrees_with_sysfs_and_rdma_link():
     assert device["guid"] == (root / "node_guid").read_text().strip()
     assert device["driver"] == DRIVER and device["allowed"] and device["regions"]
     assert all(limit > 0 for limit in device["limits"].values())
+    assert device["limits"]["region_size"] == (1 << 30 if DRIVER == "rxe" else 1 << 40)
     for key in "port", "state", "physical_state", "netdev":
         assert port[key] == link[key], key
     assert port["link_layer"] == sysfs("link_layer") and port["usable"] and port["mtu"] == 4096
