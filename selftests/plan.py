@@ -79,9 +79,9 @@ def short_plan() -> list[Job]:
 def long_plan() -> list[Job]:
     return [
         Job("two hosts siw", "", ["two_hosts"], "siw", cores=2),
-        Job("debug", "debug", ON_STOCK + suites_in("debug", "userland") + ["wrap"], cores=2),
+        Job("debug", "debug", ON_STOCK + suites_in("debug") + ["tagged", "wrap"], cores=2),
         Job("6.1", "6.1", FAILURE + USERLAND + PROGRAMS + suites_in("stock", "long"), cores=2),
-        Job("7.3", "7.3", FAILURE + USERLAND + PROGRAMS + suites_in("stock", "long"), cores=2),
+        Job("7.3", "7.3", FAILURE + ["tagged"] + PROGRAMS + suites_in("stock", "long"), cores=2),
         Job("6.12", "6.12", FAILURE + suites_in("long"), cores=2),
         Job("debug siw", "debug", ON_SIW, "siw"),
         Job("7.3 siw", "7.3", ON_SIW, "siw"),

@@ -143,14 +143,16 @@ static void run_tool(struct tool tool, const char *command)
 	reap(tool.pid);
 }
 
-static void check_survives(struct tool tool, const char *fault, const char *repair)
+static void check_survives(const char *tool_name, const char *fault, const char *repair)
 {
 	struct pair bystander = new_pair();
 	int domain, unaccepted;
+	struct tool tool;
 	struct rig rig;
 	long start;
 
 	add_second_link();
+	tool = start_tool(tool_name);
 	wildcard = listen_at("0.0.0.0", 0);
 	domain = MUST(ibs_domain_open(NULL, 0));
 	new_buffer(domain, 4 * KIB, LOCAL_ACCESS);
@@ -188,27 +190,27 @@ IBS_TEST(the_device_is_removed)
 	char fault[32];
 
 	snprintf(fault, sizeof(fault), "link delete %s", device(1));
-	check_survives(start_tool("rdma"), fault, ADD_DEVICE);
+	check_survives("rdma", fault, ADD_DEVICE);
 }
 
 /* 6.12's rxe breaks its own management queue pair too, and must be made again. */
 IBS_TEST(the_link_is_taken_down)
 {
-	check_survives(start_tool("ip"), "link set " LINK2 " down",
+	check_survives("ip", "link set " LINK2 " down",
 		       "ip link set " LINK2 " up && { [ $IBS_DRIVER = siw ] || "
 		       "{ rdma link delete rxe1 && " ADD_DEVICE "; }; }");
 }
 
 IBS_TEST(the_link_loses_its_carrier)
 {
-	check_survives(start_tool("ip"), "link set " LINK2 " carrier off",
+	check_survives("ip", "link set " LINK2 " carrier off",
 		       "ip link set " LINK2 " carrier on");
 }
 
 /* The old device goes in the background, and only an attempt tells when its name is free. */
 IBS_TEST(the_link_is_deleted)
 {
-	check_survives(start_tool("ip"), "link delete " LINK2,
+	check_survives("ip", "link delete " LINK2,
 		       "ip link add " LINK2 " up type dummy && "
 		       "ip address add " HOST2 "/24 dev " LINK2 " && "
 		       "until " ADD_DEVICE " 2>/dev/null; do sleep 0.05; done");
