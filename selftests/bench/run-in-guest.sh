@@ -69,9 +69,9 @@ compare() {
 
 	measure ibs "${@:1:3}"
 	for peer in "${peers[@]}"; do
-		measure $peer "${@:1:3}"
+		measure "$peer" "${@:1:3}"
 		for setting in "${@:4}"; do
-			measure $peer "${@:1:3}" "$setting"
+			measure "$peer" "${@:1:3}" "$setting"
 		done
 	done
 }

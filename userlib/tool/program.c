@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include <errno.h>
 #include <fcntl.h>
-#include <link.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,9 +13,6 @@
 
 /* As many as the kernel follows. */
 #define MAX_INTERPRETERS	5
-
-/* The linker's name for this program's own header. */
-extern const ElfW(Ehdr) __ehdr_start;
 
 static int check_executable(const char *path)
 {
@@ -57,7 +53,7 @@ static bool read_at(int fd, void *data, size_t len, off_t offset)
 	return pread(fd, data, len, offset) == (ssize_t)len;
 }
 
-static bool has_go_note(int fd, const ElfW(Phdr) *segment)
+static bool has_go_note(int fd, const elf_segment_t *segment)
 {
 	struct {
 		ElfW(Nhdr) header;
@@ -75,10 +71,10 @@ static bool has_go_note(int fd, const ElfW(Phdr) *segment)
 	return false;
 }
 
-static const char *examine_elf(int fd, const ElfW(Ehdr) *header)
+static const char *examine_elf(int fd, const elf_header_t *header)
 {
 	bool has_loader = false, is_go = false;
-	ElfW(Phdr) segment;
+	elf_segment_t segment;
 
 	if (header->e_ident[EI_CLASS] != __ehdr_start.e_ident[EI_CLASS] ||
 	    header->e_machine != __ehdr_start.e_machine)
@@ -111,7 +107,7 @@ const char *why_no_preload(char path[PATH_MAX])
 {
 	for (int depth = 0; depth <= MAX_INTERPRETERS; depth++) {
 		union {
-			ElfW(Ehdr) elf;
+			elf_header_t elf;
 			char text[256];
 		} start = {};
 		int fd = open(path, O_RDONLY | O_CLOEXEC);
