@@ -162,10 +162,41 @@ void ibs_conn_close(struct ibs_conn *conn, bool reset)
 		ibs_tx_close(&conn->tx, conn->rx.received - ibs_rx_unread(&conn->rx));
 		if (reset || ibs_rx_unread(&conn->rx) || !ibs_conn_admit_orphan(conn))
 			ibs_tx_reset(&conn->tx);
+	} else if (conn->state == IBS_STATE_ACCEPTING) {
+		/*
+		 * The peer's ib_cm drops a reject that overtakes our reply, and would
+		 * leave it connected to nobody. So the reset follows the handshake.
+		 */
+		ibs_timer_hurry_handshake(&conn->timer);
 	} else {
 		ibs_conn_fail(conn, IBS_REASON_ABORTED);
 	}
 	ibs_conn_unlock(conn);
+}
+
+/*
+ * When several management packets fail together, 6.1's rxe completes none ever
+ * again, and rdma_destroy_id() waits for its own. So on a port that is down,
+ * that call alone disconnects, and for one connection at a time.
+ */
+static bool ibs_conn_must_leave_alone(const struct ibs_conn *conn)
+{
+	return conn->id && conn->id->device && conn->id->port_num &&
+	       ibs_driver_has(conn->id->device, IBS_LOSES_FAILED_MADS) &&
+	       !ibs_link_is_active(conn->id->device, conn->id->port_num);
+}
+
+static void ibs_conn_destroy_id(struct ibs_conn *conn)
+{
+	static DEFINE_MUTEX(turn);
+
+	if (ibs_conn_must_leave_alone(conn)) {
+		mutex_lock(&turn);
+		rdma_destroy_id(conn->id);
+		mutex_unlock(&turn);
+	} else if (conn->id) {
+		rdma_destroy_id(conn->id);
+	}
 }
 
 /* The one teardown. IBS_STATE_ENDED has stopped all posting, polling and timing. */
@@ -179,12 +210,11 @@ static void ibs_conn_teardown(struct work_struct *work)
 
 	if (conn->stop_dial)
 		conn->stop_dial(conn);
-	if (conn->was_established)
+	if (conn->was_established && !ibs_conn_must_leave_alone(conn))
 		rdma_disconnect(conn->id);
 	ibs_conn_drop_queues(conn);
 	ibs_conn_leave_domain(conn);
-	if (conn->id)
-		rdma_destroy_id(conn->id);
+	ibs_conn_destroy_id(conn);
 	ibs_device_detach(&conn->device_user);
 
 	/* Nothing is left that could queue these. */

@@ -149,10 +149,14 @@ static int ibs_child_handler(struct rdma_cm_id *id, struct rdma_cm_event *event)
 	struct ibs_conn *conn = id->context;
 
 	ibs_conn_lock(conn);
-	if (event->event == RDMA_CM_EVENT_ESTABLISHED && conn->state == IBS_STATE_ACCEPTING)
+	if (event->event == RDMA_CM_EVENT_ESTABLISHED && conn->state == IBS_STATE_ACCEPTING) {
 		ibs_conn_established(conn);
-	else
+		/* Its listener has closed meanwhile. */
+		if (!conn->owner_ops)
+			ibs_conn_fail(conn, IBS_REASON_ABORTED);
+	} else {
 		ibs_handshake_event(conn, event);
+	}
 	ibs_conn_unlock(conn);
 	return 0;
 }

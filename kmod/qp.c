@@ -20,10 +20,14 @@ static void ibs_qp_on_event(struct ib_event *event, void *context)
 	struct ibs_qp *qp = context;
 
 	switch (event->event) {
+	case IB_EVENT_QP_ACCESS_ERR:
+		/* A teardown now would keep rxe's refusal from the peer. A flush follows it. */
+		if (ibs_driver_has(qp->device, IBS_REPORTS_BEFORE_REFUSING))
+			break;
+		fallthrough;
 	case IB_EVENT_CQ_ERR:
 	case IB_EVENT_QP_FATAL:
 	case IB_EVENT_QP_REQ_ERR:
-	case IB_EVENT_QP_ACCESS_ERR:
 		qp->ops->failure(qp);
 		break;
 	default:

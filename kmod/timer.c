@@ -6,6 +6,7 @@
 
 /* rdma_cm by itself would wait about 70 s. */
 #define IBS_HANDSHAKE_TIME	(20 * HZ)
+#define IBS_HURRIED_TIME	HZ
 /* As for TCP_CORK. */
 #define IBS_CORK_TIME		(HZ / 5)
 #define IBS_GREETING_TIME	(HZ / 5)
@@ -86,6 +87,12 @@ static unsigned long ibs_close_due(const struct ibs_timer *timer)
 static unsigned long ibs_earlier(unsigned long a, unsigned long b)
 {
 	return time_before(a, b) ? a : b;
+}
+
+/* For a handshake that nobody wants any more. */
+void ibs_timer_hurry_handshake(struct ibs_timer *timer)
+{
+	timer->handshake_ends = ibs_earlier(timer->handshake_ends, jiffies + IBS_HURRIED_TIME);
 }
 
 static unsigned long ibs_next_deadline(struct ibs_timer *timer, enum ibs_state state)

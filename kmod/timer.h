@@ -36,6 +36,7 @@ struct ibs_timer {
 void ibs_timer_init(struct ibs_timer *timer, struct ibs_tx *tx, struct ibs_rx *rx,
 		    struct ibs_rdma *rdma);
 void ibs_timer_start_handshake(struct ibs_timer *timer);
+void ibs_timer_hurry_handshake(struct ibs_timer *timer);
 void ibs_timer_check(struct ibs_timer *timer);
 long ibs_timer_advance(struct ibs_timer *timer, enum ibs_state state);
 enum ibs_reason ibs_timer_expire(struct ibs_timer *timer, enum ibs_state state);

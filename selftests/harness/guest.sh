@@ -103,7 +103,7 @@ make_initramfs() {
 
 # ACPI's interrupt routing alone takes the debug kernel half a minute.
 append="console=ttyS0 quiet loglevel=5 panic=-1 oops=panic log_buf_len=4M pci=noacpi"
-[ -d "$kernel/root" ] || append+=" kunit.enable=1"
+[ -d "$kernel/root" ] || append+=" kunit.enable=1 kunit.autorun=1"
 if [ -n "$counting" ]; then
 	# One tick of the clock per instruction. A fast string copy would count as one.
 	cpus=1
