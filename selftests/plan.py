@@ -10,8 +10,8 @@ KERNELS = ("debug", "7.3", "6.12", "6.1")
 # Only these have KUnit and siw.
 BUILT_HERE = ("debug", "7.3")
 DRIVERS = ("rxe", "siw")
-# The debug kernel is several times slower. "make test" leaves the TCP runs and
-# these bulk tests to the stock kernels, and "make test-long" runs them there too.
+# "make test" leaves the TCP runs and these bulk tests to Debian's stock kernels.
+# "make test-long" runs them on the others too.
 BULK_TESTS = ("the_largest_batch", "one_request_larger_than_any_message",
               "a_gibibyte_whole_and_split", "a_hundred_at_a_time_inside_another",
               "messages_from_server_to_client", "four_mebibytes_and_an_immediate_close",
@@ -45,9 +45,10 @@ def without(suites: list[str], *names: str) -> list[str]:
 
 
 USUAL = suites_in("stream", "ibs", "rdma")
+CONTROL = suites_in("control")
 FAILURE = suites_in("failure")
 RACES = ["races", "exerciser"]
-ON_STOCK = USUAL + suites_in("control", "scripts", "failure") + ["queues32", "refusals32"]
+ON_STOCK = USUAL + CONTROL + suites_in("scripts") + FAILURE + ["queues32", "refusals32"]
 # Last are those that close listeners at any moment, after which siw may stop lockdep.
 ON_SIW = suites_in("rdma", "stream") + FAILURE[::-1]
 USERLAND = suites_in("userland") + ["tagged_tsan"]
@@ -64,14 +65,13 @@ def short_plan() -> list[Job]:
         Job("debug races", "debug", RACES, cores=2, brief=True),
         Job("debug failure", "debug",
             ["events", "ports", *without(FAILURE, *RACES), *suites_in("debug")], brief=True),
-        Job("6.1", "6.1", ON_STOCK + ["preload", "nginx"]),
-        Job("7.3", "7.3", ["kunit", *ON_STOCK, *suites_in("newest")]),
-        Job("6.12", "6.12",
-            without(ON_STOCK, *FAILURE) + suites_in("stock") + USERLAND + PROGRAMS),
+        Job("6.12", "6.12", [*USUAL, *CONTROL, "examples", "documented", *suites_in("stock"),
+                             *USERLAND, *PROGRAMS]),
         Job("debug siw", "debug", without(ON_SIW, "churn", "exerciser"), "siw", brief=True),
-        Job("debug", "debug",
-            ["kunit", *without(USUAL + suites_in("control"), *RACES, "events", "ports")],
+        Job("debug", "debug", ["kunit", *without(USUAL + CONTROL, *RACES, "events", "ports")],
             brief=True),
+        Job("6.1", "6.1", ON_STOCK + ["preload", "nginx"]),
+        Job("7.3", "7.3", ["kunit", *USUAL, *CONTROL, *FAILURE, *suites_in("newest")], brief=True),
         Job("host", "", ON_HOST),
     ]
 
@@ -81,8 +81,8 @@ def long_plan() -> list[Job]:
         Job("two hosts siw", "", ["two_hosts"], "siw", cores=2),
         Job("debug", "debug", ON_STOCK + suites_in("debug") + ["tagged", "wrap"], cores=2),
         Job("6.1", "6.1", FAILURE + USERLAND + PROGRAMS + suites_in("stock", "long"), cores=2),
-        Job("7.3", "7.3", FAILURE + ["tagged"] + PROGRAMS + suites_in("stock", "long"), cores=2),
-        Job("6.12", "6.12", FAILURE + suites_in("long"), cores=2),
+        Job("7.3", "7.3", ON_STOCK + ["tagged"] + PROGRAMS + suites_in("stock", "long"), cores=2),
+        Job("6.12", "6.12", ON_STOCK + suites_in("long"), cores=2),
         Job("debug siw", "debug", ON_SIW, "siw"),
         Job("7.3 siw", "7.3", ON_SIW, "siw"),
         Job("host", "", ON_HOST),

@@ -67,7 +67,7 @@ make_built() {
 	make -s -C "$source" O="$PWD/build" KCONFIG_ALLCONFIG="$PWD/wanted.config" allnoconfig >&2
 	dropped=$(grep -vxFf build/.config wanted.config) && die "this kernel does not take: $dropped"
 
-	say "building a kernel, once: up to 10 minutes on two cores"
+	say "building a kernel, once: about 10 minutes on two cores"
 	make -C build -j"$(nproc)" bzImage modules 2>&1 | tee build.log |
 		awk '/^  CC / && ++n % 100 == 0 { print "  " n " files compiled"; fflush() }' >&2 ||
 		die "the build failed: see $PWD/build.log"
