@@ -32,11 +32,13 @@ def qperf(client: Guest, server: Guest, test: str, size: int) -> float:
 
 def main() -> None:
     cable = make_cable()
-    client, server = (Guest("6.12", "rxe", index + 1, end) for index, end in enumerate(cable))
+    client, server = (Guest("6.12", "rxe", number, end, "--lean")
+                      for number, end in enumerate(cable, 1))
     tools: list[Callable[[Guest, Guest, str, int], float]] = [ibs_perf, qperf]
     try:
-        client.finish()
-        server.finish()
+        for guest in client, server:
+            guest.finish()
+            guest.run("tc qdisc delete dev eth0 ingress")
         server.run("qperf & start_server ibs perf server")
         print(f"\nMicroseconds between two emulated guests: the median of {ROUNDS} runs.\n")
         print("| Work | AF_IBS | qperf |\n|---|--:|--:|")

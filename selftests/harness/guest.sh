@@ -10,6 +10,7 @@
 #   --log FILE            where its console goes
 #   --memory SIZE         3G unless given; the debug kernel boots and scans less sooner
 #   --one-core            its two CPUs take turns on one of the host's; the debug kernel gets one
+#   --lean                one CPU and no slab checks, for measuring by the wall clock
 #   --count-instructions  one CPU, whose clock ticks once per instruction
 #   --cable FD MAC        eth0 is that datagram socket, and COMMAND can read our input
 #   --pid-file FILE       where QEMU writes its process id
@@ -22,6 +23,7 @@ seconds=3600
 counting=
 threads=multi
 cpus=2
+slab_checks=slub_debug=FZP
 extras=()
 cabled=
 memory=3G
@@ -39,6 +41,7 @@ while [[ ${1:-} = --* ]]; do
 		shift 2
 		;;
 	--one-core) threads=single ;;
+	--lean) cpus=1 slab_checks= ;;
 	--count-instructions) counting=1 ;;
 	*) die "unknown option $1" ;;
 	esac
@@ -112,7 +115,7 @@ else
 	if [ "$name" = debug ]; then
 		[ $threads = multi ] || cpus=1
 	else
-		append+=" slub_debug=FZP"
+		append+=" $slab_checks"
 	fi
 	if kvm_works; then
 		qemu+=(-accel kvm -cpu host)

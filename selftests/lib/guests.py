@@ -24,14 +24,15 @@ def make_cable() -> list[socket.socket]:
 class Guest:
     """Boots in the background. The first finish() waits for that."""
 
-    def __init__(self, kernel: str, driver: str, number: int, cable: socket.socket) -> None:
+    def __init__(self, kernel: str, driver: str, number: int, cable: socket.socket,
+                 *options: str) -> None:
         self.number, self.cable = number, cable
         self.address = f"192.0.2.{number}"
         name = f"two_hosts-{driver}-{number}-{kernel}"
         self.pid_file = LOGS / f"{name}.pid"
         LOGS.mkdir(parents=True, exist_ok=True)
         self.process = subprocess.Popen(
-            [SELFTESTS / "harness/guest.sh", "--seconds", "1200", "--one-core",
+            [SELFTESTS / "harness/guest.sh", "--seconds", "1200", "--one-core", *options,
              "--memory", "1G", "--log", LOGS / f"{name}.console", "--pid-file", self.pid_file,
              "--cable", str(cable.fileno()), f"02:00:00:00:00:{number:02}",
              kernel, SELFTESTS / "hosts/agent.sh", driver, self.address],
