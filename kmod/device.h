@@ -11,6 +11,7 @@ struct ibs_device {
 	u32 inline_size;		/* lowered until the driver takes it */
 	u32 max_message;		/* on any of its ports */
 
+	struct mutex leave_turn;	/* see ibs_conn_leaves_in_turn() */
 	struct list_head users;		/* under ibs_device_lock */
 	wait_queue_head_t unused;
 

@@ -175,26 +175,24 @@ void ibs_conn_close(struct ibs_conn *conn, bool reset)
 }
 
 /*
- * When several management packets fail together, 6.1's rxe completes none ever
- * again, and rdma_destroy_id() waits for its own. So on a port that is down,
- * that call alone disconnects, and for one connection at a time.
+ * When several management packets find no route together, 6.1's rxe completes
+ * none ever again, and rdma_destroy_id() waits for its own. So there, that call
+ * alone disconnects, and for one connection of a device at a time.
  */
-static bool ibs_conn_must_leave_alone(const struct ibs_conn *conn)
+static bool ibs_conn_leaves_in_turn(const struct ibs_conn *conn)
 {
-	return conn->id && conn->id->device && conn->id->port_num &&
-	       ibs_driver_has(conn->id->device, IBS_LOSES_FAILED_MADS) &&
-	       !ibs_link_is_active(conn->id->device, conn->id->port_num);
+	const struct ibs_device *device = conn->device_user.device;
+
+	return device && ibs_driver_has(device->ib, IBS_LOSES_FAILED_MADS);
 }
 
 static void ibs_conn_destroy_id(struct ibs_conn *conn)
 {
-	static DEFINE_MUTEX(turn);
-
-	if (ibs_conn_must_leave_alone(conn)) {
-		mutex_lock(&turn);
+	if (ibs_conn_leaves_in_turn(conn)) {
+		mutex_lock(&conn->device_user.device->leave_turn);
 		rdma_destroy_id(conn->id);
-		mutex_unlock(&turn);
-	} else if (conn->id) {
+		mutex_unlock(&conn->device_user.device->leave_turn);
+	} else {
 		rdma_destroy_id(conn->id);
 	}
 }
@@ -210,11 +208,12 @@ static void ibs_conn_teardown(struct work_struct *work)
 
 	if (conn->stop_dial)
 		conn->stop_dial(conn);
-	if (conn->was_established && !ibs_conn_must_leave_alone(conn))
+	if (conn->was_established && !ibs_conn_leaves_in_turn(conn))
 		rdma_disconnect(conn->id);
 	ibs_conn_drop_queues(conn);
 	ibs_conn_leave_domain(conn);
-	ibs_conn_destroy_id(conn);
+	if (conn->id)
+		ibs_conn_destroy_id(conn);
 	ibs_device_detach(&conn->device_user);
 
 	/* Nothing is left that could queue these. */

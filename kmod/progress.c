@@ -283,6 +283,9 @@ static void ibs_conn_timer_work(struct work_struct *work)
 	ibs_conn_lock(conn);
 	if (conn->state != IBS_STATE_ENDED) {
 		reason = ibs_timer_expire(&conn->timer, conn->state);
+		/* A handshake whose listener has closed was given up, not timed out. */
+		if (reason && conn->state == IBS_STATE_ACCEPTING && !conn->owner_ops)
+			reason = IBS_REASON_ABORTED;
 		if (reason)
 			ibs_conn_fail(conn, reason);
 	}

@@ -107,7 +107,7 @@ manual() {
 		done
 	done
 	files 644 "$DOCDIR" README.md uapi/netlink/ibs.yaml
-	files 644 "$DOCDIR/docs" docs/*.md
+	files 644 "$DOCDIR/docs" docs/*.md docs/*.svg
 	files 644 "$DOCDIR/examples" userlib/examples/*.*
 }
 

@@ -216,6 +216,24 @@ IBS_TEST(the_link_is_deleted)
 		       "until " ADD_DEVICE " 2>/dev/null; do sleep 0.05; done");
 }
 
+/* The port stays up, and every disconnect finds no route at once. */
+IBS_TEST(connections_end_together_once_their_address_is_gone)
+{
+	struct pair pairs[6];
+
+	add_second_link();
+	wildcard = listen_at("0.0.0.0", 0);
+	for (size_t i = 0; i < ARRAY_SIZE(pairs); i++)
+		pairs[i] = second_pair();
+	shell("ip address flush dev " LINK2);
+	for (size_t i = 0; i < ARRAY_SIZE(pairs); i++) {
+		set_linger(pairs[i].client, 0);
+		close_pair(pairs[i]);
+	}
+	await_no_connections();
+	remove_second_link();
+}
+
 /* A step here may wait for a whole device to be replaced, so the test's own limit bounds it. */
 #define AWAIT_SLOW(condition) \
 	do { \
