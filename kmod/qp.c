@@ -184,13 +184,27 @@ static void ibs_flush_tasklets(void)
 	cpus_read_unlock();
 }
 
-/* In the error state rxe queues no new packet, and a grace period sees the last one in. */
+/*
+ * rxe goes on using a queue pair after it has queued a packet there, and with
+ * it the only reference. So stop it from queueing more, which takes the error
+ * state in 6.1 and a reset later, and let a grace period see the last one in.
+ *
+ * Later kernels deliver a same-host packet from a worker, outside RCU. That
+ * matters if the worker can be preempted. A full grace period outlasts its wait
+ * for the CPU on all but a very busy host, and only rxe can close that gap.
+ */
 static void ibs_qp_await_arrivals(struct ibs_qp *qp)
 {
 	struct ib_qp_attr attr = { .qp_state = IB_QPS_ERR };
 
-	ib_modify_qp(qp->ib, &attr, IB_QP_STATE);
-	synchronize_rcu_expedited();
+	if (ibs_driver_has(qp->device, IBS_RUNS_TASKLETS)) {
+		ib_modify_qp(qp->ib, &attr, IB_QP_STATE);
+		synchronize_rcu_expedited();
+	} else if (preempt_model_preemptible()) {
+		attr.qp_state = IB_QPS_RESET;
+		ib_modify_qp(qp->ib, &attr, IB_QP_STATE);
+		synchronize_rcu();
+	}
 }
 
 /*
@@ -203,7 +217,7 @@ void ibs_qp_destroy(struct ibs_qp *qp, struct rdma_cm_id *id)
 		return;
 
 	if (qp->ib) {
-		if (ibs_driver_has(qp->device, IBS_RUNS_TASKLETS))
+		if (ibs_driver_has(qp->device, IBS_OUTLIVES_ITS_REFERENCE))
 			ibs_qp_await_arrivals(qp);
 		rdma_destroy_qp(id);
 	}
