@@ -186,12 +186,13 @@ static void ibs_flush_tasklets(void)
 
 /*
  * rxe goes on using a queue pair after it has queued a packet there, and with
- * it the only reference. So stop it from queueing more, which takes the error
- * state in 6.1 and a reset later, and let a grace period see the last one in.
+ * it the only reference. In 6.1 it queues none in the error state, and a grace
+ * period sees the last one in.
  *
- * Later kernels deliver a same-host packet from a worker, outside RCU. That
- * matters if the worker can be preempted. A full grace period outlasts its wait
- * for the CPU on all but a very busy host, and only rxe can close that gap.
+ * Later kernels deliver a same-host packet from a worker, outside RCU, which
+ * matters if that can be preempted. On all but a very busy host, a full grace
+ * period lets the peer hear our disconnect and the worker run. Only rxe can
+ * close the gap.
  */
 static void ibs_qp_await_arrivals(struct ibs_qp *qp)
 {
@@ -201,8 +202,6 @@ static void ibs_qp_await_arrivals(struct ibs_qp *qp)
 		ib_modify_qp(qp->ib, &attr, IB_QP_STATE);
 		synchronize_rcu_expedited();
 	} else if (preempt_model_preemptible()) {
-		attr.qp_state = IB_QPS_RESET;
-		ib_modify_qp(qp->ib, &attr, IB_QP_STATE);
 		synchronize_rcu();
 	}
 }

@@ -55,6 +55,10 @@ clean_log() {
 		-e 'bytes leftover after parsing attributes'
 	)
 
+	# 7.3's ib_cm gives a listener no time at all to finish with a request before it says so.
+	[ "$IBS_KERNEL" != 7.3 ] || harmless+=(-e 'cm_destroy_id_wait_timeout: .* state 1 -> 0'
+		-e 'cm_destroy_id_wait_timeout: .* callbacks suppressed')
+
 	kernel_log >/run/kernel.log
 	grep -E '^kern *:(emerg|alert|crit|err|warn)' /run/kernel.log | grep -v "${harmless[@]}"
 	grep -E 'BUG|WARNING|Call Trace|INFO: ' /run/kernel.log
