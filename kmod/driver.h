@@ -24,7 +24,6 @@ enum ibs_trait {
 	IBS_FAULTS_AT_THE_BASE		= BIT(12),
 	IBS_REPORTS_BEFORE_REFUSING	= BIT(13),
 	IBS_LOSES_FAILED_MADS		= BIT(14),
-	IBS_OUTLIVES_ITS_REFERENCE	= BIT(15),
 };
 
 /* ib_reg_user_mr() passes no udata, and drivers such as irdma and mthca oops on that. */
@@ -47,7 +46,6 @@ static inline unsigned int ibs_traits(enum rdma_driver_id driver)
 		return IBS_INLINES_FOR_THE_KERNEL | IBS_KMALLOCS_ITS_PAGE_LIST |
 		       IBS_RETRIES_WITHOUT_LOSS | IBS_DISCONNECT_OVERTAKES |
 		       IBS_FAULTS_AT_THE_BASE | IBS_REPORTS_BEFORE_REFUSING |
-		       IBS_OUTLIVES_ITS_REFERENCE |
 		       (IBS_RXE_RUNS_TASKLETS ? IBS_RUNS_TASKLETS | IBS_LOSES_FAILED_MADS : 0);
 	case RDMA_DRIVER_SIW:
 		return IBS_INLINES_FOR_THE_KERNEL | IBS_BASE_IS_THE_ADDRESS |

@@ -184,26 +184,13 @@ static void ibs_flush_tasklets(void)
 	cpus_read_unlock();
 }
 
-/*
- * rxe goes on using a queue pair after it has queued a packet there, and with
- * it the only reference. In 6.1 it queues none in the error state, and a grace
- * period sees the last one in.
- *
- * Later kernels deliver a same-host packet from a worker, outside RCU, which
- * matters if that can be preempted. On all but a very busy host, a full grace
- * period lets the peer hear our disconnect and the worker run. Only rxe can
- * close the gap.
- */
+/* In the error state rxe queues no new packet, and a grace period sees the last one in. */
 static void ibs_qp_await_arrivals(struct ibs_qp *qp)
 {
 	struct ib_qp_attr attr = { .qp_state = IB_QPS_ERR };
 
-	if (ibs_driver_has(qp->device, IBS_RUNS_TASKLETS)) {
-		ib_modify_qp(qp->ib, &attr, IB_QP_STATE);
-		synchronize_rcu_expedited();
-	} else if (preempt_model_preemptible()) {
-		synchronize_rcu();
-	}
+	ib_modify_qp(qp->ib, &attr, IB_QP_STATE);
+	synchronize_rcu_expedited();
 }
 
 /*
@@ -216,7 +203,7 @@ void ibs_qp_destroy(struct ibs_qp *qp, struct rdma_cm_id *id)
 		return;
 
 	if (qp->ib) {
-		if (ibs_driver_has(qp->device, IBS_OUTLIVES_ITS_REFERENCE))
+		if (ibs_driver_has(qp->device, IBS_RUNS_TASKLETS))
 			ibs_qp_await_arrivals(qp);
 		rdma_destroy_qp(id);
 	}

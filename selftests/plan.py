@@ -21,6 +21,10 @@ BRIEF_OPTIONS = ["-V", "tcp", *(word for test in BULK_TESTS for word in ("-T", t
 # On iWARP, breaking a queue pair closes its connection, so its peer cannot go silent.
 SIW_OPTIONS = ["-T", "a_full_send_queue_when_the_peer_dies"]
 
+# On 7.3 this test and churn now and then hit faults of the kernel's own, which
+# docs/failure.md lists. They run on it in the long plan, and on the others in both.
+SHORT_NEWEST_OPTIONS = ["-T", "namespaces_devices_and_the_module_go_at_once"]
+
 
 @dataclass
 class Job:
@@ -71,7 +75,9 @@ def short_plan() -> list[Job]:
         Job("debug", "debug", ["kunit", *without(USUAL + CONTROL, *RACES, "events", "ports")],
             brief=True),
         Job("6.1", "6.1", ON_STOCK + ["preload", "nginx"]),
-        Job("7.3", "7.3", ["kunit", *USUAL, *CONTROL, *FAILURE, *suites_in("newest")], brief=True),
+        Job("7.3", "7.3",
+            ["kunit", *USUAL, *CONTROL, *without(FAILURE, "churn"), *suites_in("newest")],
+            brief=True),
         Job("host", "", ON_HOST),
     ]
 

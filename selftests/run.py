@@ -84,7 +84,8 @@ class Run:
     def options(self) -> list[str]:
         if self.test:
             return ["-t", self.test]
-        return plan.BRIEF_OPTIONS * self.brief + plan.SIW_OPTIONS * (self.job.driver == "siw")
+        return (plan.BRIEF_OPTIONS * self.brief + plan.SIW_OPTIONS * (self.job.driver == "siw")
+                + plan.SHORT_NEWEST_OPTIONS * (self.brief and self.job.kernel == "7.3"))
 
     def guest_command(self, log: str) -> list[str]:
         job = self.job
