@@ -45,10 +45,11 @@ $(BUILD)/selftests/tagged_tsan: userland/tagged.c lib/check.c lib/net.c \
 	@mkdir -p $(@D)
 	$(CC) -fsanitize=thread $(CFLAGS) -Ilib -isystem $(kselftest) $(filter %.c,$^) -o $@ -pthread
 
+include examples.mk
+
 # The guide's example, as C++, built as a user would.
-$(BUILD)/selftests/first_read: ../docs/library.md lib/first_read.cc $(BUILD)/lib/libibs.so
-	@mkdir -p $(@D)
-	sed -n '/^```c$$/,/^```$$/{/^```$$/q;/^```/!p}' $< | cat - lib/first_read.cc | \
+$(BUILD)/selftests/first_read: $(documented)/built lib/first_read.cc $(BUILD)/lib/libibs.so
+	cat $(documented)/library.md-1.c lib/first_read.cc | \
 		$(CXX) -Wall -Werror -x c++ - -o $@ -Wl,-rpath,$(abspath $(BUILD)/lib) \
 		$$(PKG_CONFIG_PATH=$(BUILD)/lib/pkgconfig pkgconf --cflags --libs libibs)
 
@@ -65,5 +66,3 @@ $(BUILD)/bench/%: bench/%.c $(headers)
 $(BUILD)/bench/%.so: bench/%.c
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) -shared -fPIC $< -o $@
-
-include examples.mk

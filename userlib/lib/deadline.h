@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Waiting for a condition variable, with the library's kind of timeout. */
+/* The clock, and waiting for a condition variable with the library's kind of timeout. */
 #ifndef LIBIBS_DEADLINE_H
 #define LIBIBS_DEADLINE_H
 

@@ -2,8 +2,8 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
+#include "deadline.h"
 #include "netlink.h"
 
 struct ibs_monitor {
@@ -94,14 +94,6 @@ static int read_event(struct ibs_monitor *monitor)
 	default:
 		return -EAGAIN;
 	}
-}
-
-static int64_t now_ms(void)
-{
-	struct timespec time;
-
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return time.tv_sec * 1000LL + time.tv_nsec / 1000000;
 }
 
 int ibs_monitor_next(struct ibs_monitor *monitor, const struct ibs_event **event, int timeout_ms)
