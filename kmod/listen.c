@@ -278,6 +278,9 @@ static enum ibs_reason ibs_request_identify(struct ibs_incoming *request)
 	request->ifindex = addr->dev_addr.bound_dev_if;
 	ibs_request_address(request, &request->local, &addr->src_addr);
 	ibs_request_address(request, &request->peer, &addr->dst_addr);
+	/* The id that a port keeps for iWARP is no second way in. */
+	if (request->id->ps != IBS_PORT_SPACE)
+		return IBS_REASON_REFUSED;
 	reason = ibs_hello_decode(&request->hello, request->param->private_data,
 				  request->param->private_data_len);
 	if (reason)

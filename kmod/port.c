@@ -11,7 +11,14 @@
 /* On iWARP, the requests that the core has not yet passed on. It allocates room for all. */
 #define IBS_SHARED_BACKLOG	256
 
-enum { IBS_PORT_V4, IBS_PORT_V6, IBS_PORT_IDS };
+/*
+ * The main id takes both IP families, except on iWARP, where IPv6 needs its own.
+ *
+ * The two must not share a port space. They would then share one ib_cm listener,
+ * and destroying the first would not wait for a request that has just found it:
+ * cma_ib_req_handler() holds no reference. iWARP ignores the port space.
+ */
+enum { IBS_PORT_MAIN, IBS_PORT_IWARP_V6, IBS_PORT_IDS };
 
 struct ibs_table {
 	/* Held while ids are made and destroyed, so no request handler takes it. */
@@ -83,16 +90,19 @@ static void ibs_port_release_ids(struct ibs_port *port)
 
 static int ibs_port_reserve_id(struct ibs_port *port, struct net *net, int index)
 {
-	struct ibs_addr addr = ibs_addr_any(index == IBS_PORT_V4 ? AF_INET : AF_INET6);
-	struct rdma_cm_id *id = ibs_id_create(net, ibs_on_request, port);
+	bool is_main = index == IBS_PORT_MAIN;
+	struct ibs_addr addr = ibs_addr_any(is_main ? AF_INET : AF_INET6);
+	struct rdma_cm_id *id;
 	int err;
 
+	id = rdma_create_id(net, ibs_on_request, port, is_main ? IBS_PORT_SPACE : RDMA_PS_IB,
+			    IB_QPT_RC);
 	if (IS_ERR(id))
 		return PTR_ERR(id);
 	port->ids[index] = id;
 
 	addr.port = port->number;
-	err = rdma_set_afonly(id, true) ?: ibs_id_bind(id, &addr);
+	err = rdma_set_afonly(id, !is_main) ?: ibs_id_bind(id, &addr);
 	if (!err)
 		port->number = ibs_id_port(id);
 	/* rdma_cm's word for a conflict with a wildcard. */
@@ -107,9 +117,9 @@ static int ibs_port_reserve(struct ibs_port *port, struct net *net, u16 number)
 	do {
 		ibs_port_release_ids(port);
 		port->number = number;
-		err = ibs_port_reserve_id(port, net, IBS_PORT_V4);
+		err = ibs_port_reserve_id(port, net, IBS_PORT_MAIN);
 		if (!err && ipv6_mod_enabled())
-			err = ibs_port_reserve_id(port, net, IBS_PORT_V6);
+			err = ibs_port_reserve_id(port, net, IBS_PORT_IWARP_V6);
 	} while (err == -EADDRINUSE && --tries);
 	return err;
 }

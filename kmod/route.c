@@ -8,7 +8,7 @@
 
 struct rdma_cm_id *ibs_id_create(struct net *net, rdma_cm_event_handler handler, void *context)
 {
-	return rdma_create_id(net, handler, context, RDMA_PS_TCP, IB_QPT_RC);
+	return rdma_create_id(net, handler, context, IBS_PORT_SPACE, IB_QPT_RC);
 }
 
 int ibs_id_bind(struct rdma_cm_id *id, const struct ibs_addr *addr)

@@ -8,6 +8,8 @@
 
 #include "addr.h"
 
+#define IBS_PORT_SPACE	RDMA_PS_TCP
+
 struct rdma_cm_id *ibs_id_create(struct net *net, rdma_cm_event_handler handler, void *context);
 int ibs_id_bind(struct rdma_cm_id *id, const struct ibs_addr *addr);
 u16 ibs_id_port(const struct rdma_cm_id *id);

@@ -291,12 +291,22 @@ IBS_TEST(a_server_that_is_not_ours)
 
 IBS_TEST(a_port_is_reserved_against_other_rdma_programs)
 {
-	struct address at = address(HOST, port_of(listen_at("127.0.0.1", 0)));
+	int port = port_of(listen_at("127.0.0.1", 0));
+	struct address at = address(HOST, port), at6 = address(HOST6, port);
 	struct rdma_cm_id *id;
 
 	CHECK_FAILS(try_bind(new_socket(AF_INET), HOST, raw_listen(&peer)), EADDRINUSE);
 	MUST(rdma_create_id(peer.channel, &id, NULL, RDMA_PS_TCP));
 	CHECK_EQ(rdma_bind_addr(id, &at.sa), -1);
+	CHECK_EQ(rdma_bind_addr(id, &at6.sa), -1);
+}
+
+IBS_TEST(only_the_tcp_port_space_leads_to_a_listener)
+{
+	struct address at = address(HOST6, port_of(listen_at(HOST6, 0)));
+
+	CHECK_EQ(raw_connect_in(&peer, RDMA_PS_IB, at, raw_hello()), RAW_REFUSED);
+	CHECK_EQ(raw_connect_in(&peer, RDMA_PS_TCP, at, raw_hello()), RAW_ACCEPTED);
 }
 
 IBS_TEST(the_traffic_class_reaches_the_path)

@@ -28,11 +28,11 @@ static void expect_event(struct raw_peer *peer, enum rdma_cm_event_type type)
 	rdma_ack_cm_event(event);
 }
 
-static void create_id(struct raw_peer *peer)
+static void create_id(struct raw_peer *peer, enum rdma_port_space space)
 {
 	peer->channel = rdma_create_event_channel();
 	CHECK(peer->channel);
-	MUST(rdma_create_id(peer->channel, &peer->id, NULL, RDMA_PS_TCP));
+	MUST(rdma_create_id(peer->channel, &peer->id, NULL, space));
 }
 
 static void post_receive(struct raw_peer *peer, void *buffer)
@@ -61,15 +61,15 @@ static struct rdma_conn_param param_with(const struct raw_hello *hello)
 }
 
 /* Returns RAW_ACCEPTED, or the code of the reject. */
-int raw_connect(struct raw_peer *peer, int port, struct raw_hello hello)
+int raw_connect_in(struct raw_peer *peer, enum rdma_port_space space, struct address to,
+		   struct raw_hello hello)
 {
 	struct rdma_conn_param param = param_with(&hello);
-	struct address to = address(HOST, port);
 	struct rdma_cm_event *event;
 	const uint8_t *answer;
 	int code = RAW_ACCEPTED;
 
-	create_id(peer);
+	create_id(peer, space);
 	MUST(rdma_resolve_addr(peer->id, NULL, &to.sa, PATIENCE_MS));
 	expect_event(peer, RDMA_CM_EVENT_ADDR_RESOLVED);
 	MUST(rdma_resolve_route(peer->id, PATIENCE_MS));
@@ -90,12 +90,17 @@ int raw_connect(struct raw_peer *peer, int port, struct raw_hello hello)
 	return code;
 }
 
+int raw_connect(struct raw_peer *peer, int port, struct raw_hello hello)
+{
+	return raw_connect_in(peer, RDMA_PS_TCP, address(HOST, port), hello);
+}
+
 /* Returns the port. */
 int raw_listen(struct raw_peer *peer)
 {
 	struct address at = address(HOST, 0);
 
-	create_id(peer);
+	create_id(peer, RDMA_PS_TCP);
 	MUST(rdma_bind_addr(peer->id, &at.sa));
 	MUST(rdma_listen(peer->id, 4));
 	return ntohs(rdma_get_src_port(peer->id));

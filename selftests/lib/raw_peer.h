@@ -48,6 +48,8 @@ struct raw_message {
 };
 
 struct raw_hello raw_hello(void);
+int raw_connect_in(struct raw_peer *peer, enum rdma_port_space space, struct address to,
+		   struct raw_hello hello);
 int raw_connect(struct raw_peer *peer, int port, struct raw_hello hello);
 int raw_listen(struct raw_peer *peer);
 void raw_take_request(struct raw_peer *peer);
