@@ -16,7 +16,8 @@ import plan
 from plan import SELFTESTS, Job
 
 LOGS = SELFTESTS.parent / "build" / "logs"
-NOTES_IN_SUMMARY = 12
+# A kernel's report begins with what matters, and a test's output ends with it.
+FIRST_NOTES, LAST_NOTES = 18, 10
 CORES = len(os.sched_getaffinity(0))
 
 
@@ -42,7 +43,8 @@ class Run:
 
     def fail(self, what: str) -> None:
         self.failures.append("\n    ".join([f"{self.job.name}: {self.suite}: {what}",
-                                            *self.notes[-NOTES_IN_SUMMARY:]]))
+                                            *self.notes[:FIRST_NOTES],
+                                            *self.notes[FIRST_NOTES:][-LAST_NOTES:]]))
         self.say("\n    ".join([f"FAILED {self.suite}: {what}", *self.notes]))
 
     def end_suite(self) -> None:

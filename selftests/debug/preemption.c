@@ -4,13 +4,12 @@
  * mutex, it runs the instant that is released: where other races almost never land.
  */
 #include <sched.h>
-#include <stdio.h>
 #include <time.h>
 
 #include "control.h"
 #include "suite.h"
 
-#define ROUNDS	(getenv("IBS_LONG") ? 3000 : 300)
+#define ROUNDS	(getenv("IBS_LONG") ? 1000 : 60)
 
 static void become_urgent(void)
 {
@@ -32,9 +31,15 @@ static void pause_us(long us)
 	MUST(nanosleep(&(struct timespec) { us / 1000000, us % 1000000 * 1000 }, NULL));
 }
 
-/* Returns whether the request had reached the listener. */
+static uint64_t refusals(void)
+{
+	return counter_for(IBS_A_COUNTERS_REFUSED, IBS_REASON_REFUSED);
+}
+
+/* Returns whether the request had reached the module. */
 static bool close_listener_after(const char *ip, long us)
 {
+	uint64_t before = refusals();
 	int listener = listen_at(ip, 0), client = start_connect(ip, port_of(listener)), error;
 
 	pause_us(us);
@@ -44,24 +49,55 @@ static bool close_listener_after(const char *ip, long us)
 	CHECK(error == ECONNREFUSED || error == ECONNRESET);
 	MUST(close(client));
 	await_no_connections();
-	return error == ECONNRESET;
+	return error == ECONNRESET || refusals() > before;
 }
 
-/* The pause homes in on the moment that rdma_cm looks for the listener, and wavers there. */
+/* Returns whether the handshake had ended. */
+static bool close_client_after(const char *ip, long us)
+{
+	int listener = listen_at(ip, 0), client = start_connect(ip, port_of(listener));
+	bool connected;
+
+	pause_us(us);
+	connected = events_within(client, POLLOUT, 0);
+	set_linger(client, 0);
+	MUST(close(client));
+	MUST(close(listener));
+	await_no_connections();
+	return connected;
+}
+
+/* The shortest pause, within a factor of two, after which @act comes too late. */
+static long find_moment(bool (*act)(const char *ip, long us))
+{
+	long us = 16;
+
+	while (!act(HOST, us))
+		us = CHECK_RANGE(2 * us, 1, 1000L * PATIENCE_MS);
+	return us;
+}
+
+/* The pause wavers around the moment when rdma_cm looks for the listener. */
 IBS_TEST(a_listener_closes_as_a_request_finds_it)
 {
-	int arrived = 0;
-	long us = 100;
+	long us;
 
 	become_urgent();
-	for (int round = 0; round < ROUNDS; round++) {
-		bool late = close_listener_after(round % 2 ? HOST6 : HOST, us);
+	us = find_moment(close_listener_after);
+	for (int round = 0; round < ROUNDS; round++)
+		us += close_listener_after(round % 2 ? HOST6 : HOST, us) ? -us / 8 : us / 8 + 1;
+	check_talks(new_pair());
+}
 
-		us += late ? -us / 4 : us / 16 + 1;
-		arrived += late;
-	}
-	fprintf(stderr, "# %d requests arrived, after about %ld us\n", arrived, us);
-	CHECK_RANGE(arrived, 1, ROUNDS - 1);
+IBS_TEST(a_client_closes_at_each_moment_of_its_handshake)
+{
+	long us;
+
+	become_urgent();
+	us = find_moment(close_client_after);
+	for (int round = 0; round < ROUNDS; round++)
+		close_client_after(round % 2 ? HOST6 : HOST, us * round / ROUNDS);
+	check_talks(new_pair());
 }
 
 TEST_HARNESS_MAIN

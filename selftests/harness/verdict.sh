@@ -60,7 +60,9 @@ clean_log() {
 		-e 'cm_destroy_id_wait_timeout: .* callbacks suppressed')
 
 	kernel_log >/run/kernel.log
-	grep -E '^kern *:(emerg|alert|crit|err|warn)' /run/kernel.log | grep -v "${harmless[@]}"
+	# Without guessed frames and KASAN's own, a report's first lines say where it came from.
+	grep -E '^kern *:(emerg|alert|crit|err|warn)' /run/kernel.log | grep -v "${harmless[@]}" |
+		grep -vE '\]  (\? |dump_stack|print_report|(__)?k?asan_)'
 	grep -E 'BUG|WARNING|Call Trace|INFO: ' /run/kernel.log
 	# Lockdep goes quiet after its first report, and when its tables fill.
 	[ ! -e /proc/lockdep_stats ] || grep -qx 'siw stopped lockdep' /run/kernel.log ||
