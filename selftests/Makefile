@@ -11,6 +11,7 @@ suites := $(patsubst %.c,$(BUILD)/selftests/%,$(notdir $(wildcard $(directories:
 suites32 := $(BUILD)/selftests/queues32 $(BUILD)/selftests/refusals32
 helpers := $(patsubst hosts/%.c,$(BUILD)/selftests/%,$(wildcard hosts/*.c))
 library := $(patsubst lib/%.c,$(BUILD)/selftests/lib/%.o,$(wildcard lib/*.c))
+basics := lib/check.c lib/net.c lib/pattern.c lib/process.c
 headers := $(wildcard lib/*.h ../uapi/linux/*.h ../userlib/include/*.h)
 # The kselftest harness comes from the kernel source that the debug kernel is built from.
 tools = $(shell harness/kernel.sh source)/tree/tools
@@ -35,12 +36,12 @@ $(suites) $(helpers): $(BUILD)/selftests/%: %.c $(BUILD)/selftests/libtest.a $(h
 	$(CC) $(CFLAGS) -Ilib -isystem $(kselftest) $< $(BUILD)/selftests/libtest.a -o $@ \
 		-pthread -Wl,--as-needed -luring -lrdmacm -libverbs -libumad -lmnl $(libibs)
 
-$(suites32): $(BUILD)/selftests/%32: %.c lib/check.c lib/net.c lib/one_sided.c \
+$(suites32): $(BUILD)/selftests/%32: %.c $(basics) lib/one_sided.c \
 		$(filter-out ../userlib/lib/netlink%,$(wildcard ../userlib/lib/*.c)) $(headers)
 	@mkdir -p $(@D)
 	$(CC) -m32 $(CFLAGS) -Ilib -isystem $(kselftest) $(filter %.c,$^) -o $@ -pthread
 
-$(BUILD)/selftests/tagged_tsan: userland/tagged.c lib/check.c lib/net.c \
+$(BUILD)/selftests/tagged_tsan: userland/tagged.c $(basics) \
 		$(wildcard ../userlib/lib/tagged/* ../userlib/lib/*.h) $(headers)
 	@mkdir -p $(@D)
 	$(CC) -fsanitize=thread $(CFLAGS) -Ilib -isystem $(kselftest) $(filter %.c,$^) -o $@ -pthread

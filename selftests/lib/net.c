@@ -1,12 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <stdarg.h>
-#include <stdio.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
-#include <time.h>
-
 #include "net.h"
 
 #define CHUNK	(64 * KIB)
@@ -227,53 +219,6 @@ int await_events(int fd, int events)
 	return CHECK_RANGE(events_within(fd, events, PATIENCE_MS), 1, 0xffff);
 }
 
-long now_ms(void)
-{
-	struct timespec time;
-
-	MUST(clock_gettime(CLOCK_MONOTONIC, &time));
-	return time.tv_sec * 1000 + time.tv_nsec / 1000000;
-}
-
-void keep_waiting(long since_ms, const char *what, const char *file, int line)
-{
-	check_range(now_ms() - since_ms, 0, PATIENCE_MS, what, file, line);
-	usleep(2000);
-}
-
-/* No two words of a stream are alike, so a lost, doubled or moved byte shows. */
-static uint64_t pattern_word(uint64_t index)
-{
-	uint64_t word = (index + 1) * 0x9e3779b97f4a7c15;
-
-	return word ^ word >> 29;
-}
-
-void fill_pattern(void *data, size_t len, uint64_t position)
-{
-	for (size_t piece; len; len -= piece, data += piece, position += piece) {
-		uint64_t word = pattern_word(position / 8);
-		size_t skip = position % 8;
-
-		piece = 8 - skip < len ? 8 - skip : len;
-		if (piece == 8)
-			memcpy(data, &word, 8);
-		else
-			memcpy(data, (char *)&word + skip, piece);
-	}
-}
-
-void check_pattern(const void *data, size_t len, uint64_t position)
-{
-	char expected[4096];
-
-	for (size_t piece; len; len -= piece, data += piece, position += piece) {
-		piece = len < sizeof(expected) ? len : sizeof(expected);
-		fill_pattern(expected, piece, position);
-		CHECK(!memcmp(data, expected, piece));
-	}
-}
-
 /* In one call. */
 void send_pattern(int fd, size_t len, uint64_t position)
 {
@@ -356,22 +301,6 @@ void check_talks(struct pair pair)
 	recv_text(pair.client, "pong");
 }
 
-uint32_t next_random(uint64_t *state)
-{
-	return pattern_word((*state)++ * 0x2545f491) >> 24;
-}
-
-const char *text(const char *format, ...)
-{
-	char *result;
-	va_list args;
-
-	va_start(args, format);
-	MUST(vasprintf(&result, format, args));
-	va_end(args);
-	return result;
-}
-
 const char *device(int number)
 {
 	return text("%s%d", getenv("IBS_DRIVER"), number);
@@ -380,105 +309,4 @@ const char *device(int number)
 bool on_iwarp(void)
 {
 	return !strcmp(getenv("IBS_DRIVER"), "siw");
-}
-
-/* "make test" shortens long loops and transfers on the debug kernel; "make test-long" does not. */
-int volume(int full)
-{
-	return getenv("IBS_BRIEF") ? (full + 39) / 40 : full;
-}
-
-void become_user(uid_t user, long memlock)
-{
-	MUST(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit) { memlock, memlock }));
-	MUST(setuid(user));
-}
-
-/* The child dies with its parent, so a failed test leaves nothing behind. */
-pid_t fork_child(void)
-{
-	pid_t child = MUST(fork());
-
-	if (!child)
-		MUST(prctl(PR_SET_PDEATHSIG, SIGKILL));
-	return child;
-}
-
-void reap(pid_t child)
-{
-	int status;
-
-	CHECK_EQ(waitpid(child, &status, 0), child);
-	CHECK_EQ(status, 0);
-}
-
-static char state_of(pid_t task)
-{
-	char path[32], state;
-	FILE *file;
-
-	snprintf(path, sizeof(path), "/proc/%d/stat", task);
-	file = fopen(path, "r");
-	CHECK(file);
-	CHECK_EQ(fscanf(file, "%*d %*s %c", &state), 1);
-	fclose(file);
-	return state;
-}
-
-/* Returns when the task is blocked in a system call. */
-void await_sleep(pid_t task)
-{
-	AWAIT(state_of(task) == 'S');
-}
-
-pthread_t start_thread(void *(*run)(void *), void *argument)
-{
-	pthread_t thread;
-
-	CHECK_EQ(pthread_create(&thread, NULL, run, argument), 0);
-	return thread;
-}
-
-void join_thread(pthread_t thread)
-{
-	CHECK_EQ(pthread_join(thread, NULL), 0);
-}
-
-void write_file(const char *path, const char *text)
-{
-	int fd = MUST(open(path, O_WRONLY));
-
-	CHECK_EQ(write(fd, text, strlen(text)), strlen(text));
-	MUST(close(fd));
-}
-
-/* The number after @label, at the start of a line. */
-long read_number(const char *path, const char *label)
-{
-	FILE *file = fopen(path, "r");
-	char line[256];
-
-	CHECK(file);
-	do
-		CHECK(fgets(line, sizeof(line), file));
-	while (strncmp(line, label, strlen(label)));
-	fclose(file);
-	return atol(line + strlen(label));
-}
-
-void shell(const char *command)
-{
-	check_range(system(command), 0, 0, command, __FILE__, __LINE__);
-}
-
-/* @len usable bytes, and then a page that faults. */
-void *unmapped_after(size_t len)
-{
-	size_t page = getpagesize(), size = (len + page - 1) / page * page;
-	void *start = mmap(NULL, size + page, PROT_READ | PROT_WRITE,
-			   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-
-	CHECK(start != MAP_FAILED);
-	MUST(mprotect(start + size, page, PROT_NONE));
-	return start + size - len;
 }

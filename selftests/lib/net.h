@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Sockets, data and processes for the tests. Every helper checks its own calls. */
+/* Sockets for the tests. Every helper checks its own calls. */
 #ifndef NET_H
 #define NET_H
 
@@ -20,6 +20,8 @@
 #include <unistd.h>
 
 #include "check.h"
+#include "pattern.h"
+#include "process.h"
 
 /* The guest's dummy link, as selftests/harness/in-guest.sh sets it up. */
 #define HOST		"192.0.2.1"
@@ -31,11 +33,6 @@
 #define KIB		1024L
 #define MIB		(1024 * KIB)
 #define NOBODY		65534
-
-/* For what must happen. A test never sleeps for this long unless it is failing. */
-#define PATIENCE_MS	30000
-/* For what must not. */
-#define QUIET_MS	100
 
 enum transport { TCP, IBS, IBS_TIGHT };
 
@@ -83,17 +80,7 @@ const char *reason_of(int fd);
 
 int events_within(int fd, int events, int ms);
 int await_events(int fd, int events);
-long now_ms(void);
-void keep_waiting(long since_ms, const char *what, const char *file, int line);
 
-/* Polls for a condition that no descriptor reports. */
-#define AWAIT(condition) \
-	for (long await_since = now_ms(); !(condition);) \
-		keep_waiting(await_since, #condition, __FILE__, __LINE__)
-
-/* Test data: each byte is a function of its position in the stream. */
-void fill_pattern(void *data, size_t len, uint64_t position);
-void check_pattern(const void *data, size_t len, uint64_t position);
 void send_pattern(int fd, size_t len, uint64_t position);
 void recv_pattern(int fd, size_t len, uint64_t position);
 size_t send_until_full(int fd);
@@ -101,22 +88,9 @@ void send_text(int fd, const char *text);
 void recv_text(int fd, const char *text);
 void recv_eof(int fd);
 void check_talks(struct pair pair);
-uint32_t next_random(uint64_t *state);
 
-__attribute__((format(printf, 1, 2))) const char *text(const char *format, ...);
 /* The name of the suite's device with that number: 0 is on LINK. */
 const char *device(int number);
 bool on_iwarp(void);
-int volume(int full);
-void become_user(uid_t user, long memlock);
-pid_t fork_child(void);
-void reap(pid_t child);
-void await_sleep(pid_t task);
-pthread_t start_thread(void *(*run)(void *), void *argument);
-void join_thread(pthread_t thread);
-void write_file(const char *path, const char *text);
-long read_number(const char *path, const char *label);
-void shell(const char *command);
-void *unmapped_after(size_t len);
 
 #endif
