@@ -187,8 +187,8 @@ def stat_in_three_forms():
     assert (kinds["ibs_memory_bytes"], kinds["ibs_bytes_total"]) == ("gauge", "counter")
 
 
-@tap.test
-def monitor_prints_a_line_each():
+def watch_a_device_come_and_go():
+    """What ibs monitor prints: the first two words of each line, and with --json."""
     def listeners():
         return len(re.findall(r"^\w+ +16 +\d+ +0*[1-9a-f]", Path("/proc/net/netlink").read_text(),
                               re.M))
@@ -206,6 +206,12 @@ def monitor_prints_a_line_each():
     for monitor in monitors:
         monitor.kill()
         monitor.wait()
+    return words, objects
+
+
+@tap.test
+def monitor_prints_a_line_each():
+    words, objects = watch_a_device_come_and_go()
     assert [each for each in words if "changed" not in each] == \
         ["device-added two:", "port-added two/1:", "port-removed two/1:", "device-removed two:"]
     assert [each["event"] for each in objects] == [each.split()[0] for each in words]
@@ -299,6 +305,58 @@ def doctor_finds_why_the_module_is_missing():
         assert problems(under=enforcing) == ["module_signature"]
         for command in "dev", "sockets", "stat", "monitor", "set":
             assert ibs(command, "--json", status=1).startswith("ibs: the ibs module is not loaded")
+
+
+def fields(path, value):
+    """Each field's kind, as lines of the record."""
+    kinds = {bool: "flag", int: "number", float: "number", str: "string", list: "list",
+             dict: "object", type(None): "null"}
+    yield f"{path} = {kinds[type(value)]}"
+    if isinstance(value, list):
+        for each in value:
+            yield from fields(f"{path}[]", each)
+    elif isinstance(value, dict):
+        for key, each in value.items():
+            # Counts by cause are keyed by the names of reasons, which the headers' record has.
+            yield from fields(f"{path}.{'REASON' if key.isupper() else key}", each)
+
+
+def every_kind_of_json():
+    yield "set", ibs_json("set")
+    with changed(f"{IBS} set zone z {HOST}; {IBS} set filter {DEVICE}; "
+                 f"{IBS} set limit pinned_memory 1G",
+                 f"{IBS} set zone z --clear; {IBS} set filter --clear; "
+                 f"{IBS} set limit pinned_memory unlimited"):
+        yield "set", ibs_json("set")
+        yield "dev", ibs_json("dev")
+    with listener(backlog=0) as server, ibs_socket() as client, ibs_socket() as failed:
+        client.connect(server.getsockname())
+        assert failed.connect_ex((HOST, 7))
+        yield "sockets", ibs_json("sockets")
+        yield "doctor", ibs_json("doctor", HOST, str(server.getsockname()[1]), "--timeout", "2",
+                                 status=1)
+    yield "stat", ibs_json("stat")
+    for event in watch_a_device_come_and_go()[1]:
+        if event["event"].endswith("-added"):
+            # The lists are those of "dev", and may not be filled yet.
+            yield "monitor", {key: [] if isinstance(value, list) else value
+                              for key, value in event.items()}
+    with subprocess.Popen([IBS, "perf", "server"], stderr=subprocess.PIPE, text=True) as server:
+        try:
+            assert "listening" in server.stderr.readline()
+            yield "perf", json.loads(subprocess.check_output(
+                [IBS, "perf", "client", HOST, "--test", "stream", "--time", "0.1", "--json"]))
+        finally:
+            server.kill()
+
+
+@tap.test
+def json_fields_are_as_recorded():
+    record = Path(os.environ["IBS_TOP"], "selftests/abi/json.txt").read_text().splitlines()
+    recorded = {line for line in record if not line.startswith("#")}
+    present = {line for command, value in every_kind_of_json() for line in fields(command, value)}
+    assert not recorded - present, "\n".join(["ABI break:", *sorted(recorded - present)])
+    assert not present - recorded, "\n".join(["not recorded:", *sorted(present - recorded)])
 
 
 @tap.test
