@@ -63,6 +63,22 @@ static int ibs_try_source(const struct ibs_link_address *address, void *context)
 	return is_usual;
 }
 
+static int ibs_any_address(const struct ibs_link_address *address, void *unused)
+{
+	return 1;
+}
+
+static int ibs_port_has_address(const struct ibs_link *link, void *unused)
+{
+	return link->port && ibs_link_walk_addresses(link, ibs_any_address, NULL);
+}
+
+/* Whatever the state of the port, and whatever the filter. */
+bool ibs_net_has_rdma_address(struct net *net)
+{
+	return ibs_devices_walk(net, ibs_port_has_address, NULL);
+}
+
 static int ibs_path_fail(struct ibs_fault *fault, const struct ibs_settings *settings)
 {
 	if (!settings->device[0] && !settings->zone[0])

@@ -14,6 +14,7 @@ struct ibs_path {
 	struct ibs_addr carrier;
 };
 
+bool ibs_net_has_rdma_address(struct net *net);
 int ibs_path_choose(struct ibs_path *path, const struct sock *sk,
 		    const struct ibs_settings *settings, struct ibs_fault *fault);
 

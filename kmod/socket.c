@@ -324,6 +324,16 @@ int ibs_socket_connect(struct socket *sock, struct IBS_CALLER_SOCKADDR *sa, int 
 	return err;
 }
 
+/*
+ * Namespaces that listen on one port number share an ib_cm listener, with the
+ * danger that port.c describes. Anybody can make a namespace, but only the
+ * administrator can put it on an RDMA port, and until then nothing reaches it.
+ */
+static bool ibs_net_may_listen(struct net *net)
+{
+	return net->user_ns == &init_user_ns || ibs_net_has_rdma_address(net);
+}
+
 static int ibs_listen_locked(struct ibs_sock *isk, int backlog)
 {
 	struct sock *sk = &isk->sk;
@@ -335,6 +345,12 @@ static int ibs_listen_locked(struct ibs_sock *isk, int backlog)
 	if (sk->sk_state == TCP_LISTEN)
 		return 0;
 
+	if (!ibs_net_may_listen(sock_net(sk))) {
+		ibs_fault_explain(&isk->fault, IBS_REASON_NO_DEVICE,
+				  "this namespace has no address on an RDMA port");
+		return -EADDRNOTAVAIL;
+	}
+	ibs_fault_set(&isk->fault, IBS_REASON_NONE);
 	if (!isk->binding) {
 		isk->local.port = 0;
 		err = ibs_take_binding(isk, &isk->local);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Which port a connection takes: two devices, the filter, zones, VLANs and bonds. */
 #include <sched.h>
+#include <sys/wait.h>
 
 #include "control.h"
 #include "suite.h"
@@ -233,6 +234,47 @@ IBS_TEST(a_port_with_hundreds_of_addresses)
 		   "dev " LINK2 "; done | ip -batch -", count));
 	AWAIT(ibs_list_ports(NULL, count_addresses, NULL) == count);
 	remove_second_link();
+}
+
+/* Returns a stopped task that holds them. */
+static pid_t new_user_and_network_namespace(void)
+{
+	pid_t holder = fork_child();
+
+	if (!holder) {
+		MUST(unshare(CLONE_NEWUSER | CLONE_NEWNET));
+		_exit(raise(SIGSTOP));
+	}
+	CHECK_EQ(waitpid(holder, NULL, WUNTRACED), holder);
+	return holder;
+}
+
+IBS_TEST(a_users_namespace_listens_only_once_it_is_on_a_port)
+{
+	pid_t holder = new_user_and_network_namespace();
+	int fd;
+
+	shell(text("ip link add link " LINK " name lent netns %d type vlan id 9", holder));
+	MUST(setns(MUST(open(text("/proc/%d/ns/net", holder), O_RDONLY)), CLONE_NEWNET));
+	shell("ip link set lo up");
+
+	fd = new_socket(AF_INET);
+	CHECK_FAILS(listen(fd, 1), EADDRNOTAVAIL);
+	CHECK_EQ(info_of(fd).reason, IBS_REASON_NO_DEVICE);
+	CHECK_EQ(port_of(fd), 0);
+
+	shell("ip address add 10.9.0.1/24 dev lent && ip link set lent up");
+	AWAIT(has_word(port_of_device(device(0)).addresses, "10.9.0.1/24@lent"));
+	MUST(listen(fd, 1));
+	CHECK_EQ(info_of(fd).reason, IBS_REASON_NONE);
+	shell("ip link delete lent");
+}
+
+/* Its interface may come later. */
+IBS_TEST(the_administrators_namespace_listens_at_once)
+{
+	MUST(unshare(CLONE_NEWNET));
+	MUST(listen(new_socket(AF_INET), 1));
 }
 
 static int count_devices(const struct ibs_device_entry *entry, void *count)
