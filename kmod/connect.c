@@ -20,6 +20,7 @@
 #define IBS_LAST_BACKOFF_MS	1000
 /* As long as TCP repeats its SYN. */
 #define IBS_BUSY_PATIENCE	(127 * HZ)
+#define IBS_MAX_HANG_UPS	5
 
 /* Under the connection's lock. Teardown frees it. */
 struct ibs_dial {
@@ -31,6 +32,7 @@ struct ibs_dial {
 
 	struct rdma_cm_id *first_id;	/* after a retry; it reserves the socket's port */
 	bool backing_off;
+	unsigned int hang_ups;		/* in a row */
 	unsigned int backoff_ms;
 	unsigned long gives_up;
 	struct delayed_work work;
@@ -147,15 +149,31 @@ static enum ibs_reason ibs_reject_reason(struct ibs_conn *conn, const struct rdm
 				 event->param.conn.private_data_len);
 }
 
+/*
+ * siw drops a reject that reaches it together with the FIN, and reports only
+ * the close. The listener may have been busy, so it is worth asking again.
+ */
+static bool ibs_is_hang_up(const struct ibs_conn *conn, const struct rdma_cm_event *event)
+{
+	return conn->qp.is_iwarp && event->status == -ECONNRESET &&
+	       !event->param.conn.private_data_len;
+}
+
 static void ibs_dial_rejected(struct ibs_conn *conn, const struct rdma_cm_event *event)
 {
 	enum ibs_reason reason = ibs_reject_reason(conn, event);
+	struct ibs_dial *dial = conn->dial;
 
+	if (ibs_is_hang_up(conn, event) && ++dial->hang_ups < IBS_MAX_HANG_UPS) {
+		ibs_dial_back_off(conn, reason);
+		return;
+	}
 	if (reason != IBS_REASON_BUSY) {
 		ibs_conn_fail(conn, reason);
 		return;
 	}
 
+	dial->hang_ups = 0;
 	conn->timer.peer_is_busy = true;
 	if (!conn->options.user_timeout_ms)
 		ibs_timer_start_handshake(&conn->timer);

@@ -4,6 +4,7 @@
 #include <net/ip.h>
 #include <net/netns/generic.h>
 
+#include "device.h"
 #include "port.h"
 #include "route.h"
 
@@ -109,6 +110,17 @@ static int ibs_port_reserve_id(struct ibs_port *port, struct net *net, int index
 	return err == -EADDRNOTAVAIL ? -EADDRINUSE : err;
 }
 
+static int ibs_link_is_iwarp(const struct ibs_link *link, void *unused)
+{
+	return link->port && rdma_protocol_iwarp(link->ib, link->port);
+}
+
+/* iWARP cannot listen where TCP does, which rdma_cm ignores. 0 leaves the choice to rdma_cm. */
+static u16 ibs_port_suggest(struct net *net)
+{
+	return ibs_devices_walk(net, ibs_link_is_iwarp, NULL) ? ibs_route_spare_tcp_port(net) : 0;
+}
+
 static int ibs_port_reserve(struct ibs_port *port, struct net *net, u16 number)
 {
 	int tries = number ? 1 : IBS_EPHEMERAL_TRIES;
@@ -117,6 +129,9 @@ static int ibs_port_reserve(struct ibs_port *port, struct net *net, u16 number)
 	do {
 		ibs_port_release_ids(port);
 		port->number = number;
+		/* TCP's spare ports may all be taken here, so the last try does without. */
+		if (tries > 1)
+			port->number = ibs_port_suggest(net);
 		err = ibs_port_reserve_id(port, net, IBS_PORT_MAIN);
 		if (!err && ipv6_mod_enabled())
 			err = ibs_port_reserve_id(port, net, IBS_PORT_IWARP_V6);

@@ -4,6 +4,7 @@
 #include <net/ip_fib.h>
 #include <net/route.h>
 
+#include "compat.h"
 #include "route.h"
 
 struct rdma_cm_id *ibs_id_create(struct net *net, rdma_cm_event_handler handler, void *context)
@@ -48,6 +49,23 @@ bool ibs_route_is_local(struct net *net, const struct ibs_addr *addr)
 	local = (dev || !addr->scope) && ipv6_chk_addr(net, &addr->ip, dev, false);
 	rcu_read_unlock();
 	return local;
+}
+
+/* A port that no TCP socket has on any address just now, or 0. */
+u16 ibs_route_spare_tcp_port(struct net *net)
+{
+	int family = ibs_has_ipv6() ? AF_INET6 : AF_INET;
+	union ibs_sockaddr any = { .storage.ss_family = family };
+	struct socket *tcp;
+	u16 port = 0;
+
+	if (sock_create_kern(net, family, SOCK_STREAM, IPPROTO_TCP, &tcp))
+		return 0;
+	tcp->sk->sk_ipv6only = false;
+	if (!kernel_bind(tcp, (struct IBS_CALLER_SOCKADDR *)&any, sizeof(any)))
+		port = inet_sk(tcp->sk)->inet_num;
+	sock_release(tcp);
+	return port;
 }
 
 static int ibs_route_source_v4(const struct sock *sk, struct ibs_addr *source,

@@ -15,6 +15,7 @@ int ibs_id_bind(struct rdma_cm_id *id, const struct ibs_addr *addr);
 u16 ibs_id_port(const struct rdma_cm_id *id);
 
 bool ibs_route_is_local(struct net *net, const struct ibs_addr *addr);
+u16 ibs_route_spare_tcp_port(struct net *net);
 int ibs_route_source(const struct sock *sk, struct ibs_addr *source, const struct ibs_addr *peer);
 int ibs_route_check_device(struct net *net, const struct ibs_addr *addr);
 bool ibs_route_reaches(const struct sock *sk, const struct ibs_addr *source,
