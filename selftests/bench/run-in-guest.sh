@@ -84,8 +84,11 @@ perf_rate() {
 
 # qperf_rate OPERATION SIZE
 qperf_rate() {
-	qperf "$IBS_ADDRESS" -cm1 -t "$seconds" -m "$2" -uu "rc_rdma_$1_bw" |
-		sed -n 's/^ *bw *= *\([0-9]*\) bytes.*/\1/p'
+	local report
+
+	report=$(qperf "$IBS_ADDRESS" -cm1 -t "$seconds" -m "$2" -uu "rc_rdma_$1_bw") ||
+		! echo "$report" >&2 || return
+	sed -n 's/^ *bw *= *\([0-9]*\) bytes.*/\1/p' <<<"$report"
 }
 
 # measure_rdma TRANSPORT OPERATION SIZE COMMAND...: COMMAND prints bytes per second
@@ -135,7 +138,8 @@ measure ibs hold 1 160
 measure ibs hold 1 1600
 
 start_server "$IBS_TOP/build/bin/ibs" perf server
-qperf &
+# It tells the client its port before it listens, so the client must not run first.
+chrt --fifo 1 qperf &
 for operation in read write; do
 	compare_rdma $operation 4096 32
 	compare_rdma $operation 1048576 1
