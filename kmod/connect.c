@@ -11,6 +11,7 @@
 #include <rdma/ib_cm.h>
 
 #include "connect.h"
+#include "driver.h"
 #include "handshake.h"
 #include "route.h"
 #include "token.h"
@@ -152,11 +153,12 @@ static enum ibs_reason ibs_reject_reason(struct ibs_conn *conn, const struct rdm
 /*
  * siw drops a reject that reaches it together with the FIN, and reports only
  * the close. The listener may have been busy, so it is worth asking again.
+ * From an iWARP adapter, the same event means that nobody listens.
  */
 static bool ibs_is_hang_up(const struct ibs_conn *conn, const struct rdma_cm_event *event)
 {
-	return conn->qp.is_iwarp && event->status == -ECONNRESET &&
-	       !event->param.conn.private_data_len;
+	return ibs_driver_has(conn->id->device, IBS_LOSES_REJECTS) &&
+	       event->status == -ECONNRESET && !event->param.conn.private_data_len;
 }
 
 static void ibs_dial_rejected(struct ibs_conn *conn, const struct rdma_cm_event *event)

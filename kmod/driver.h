@@ -24,6 +24,7 @@ enum ibs_trait {
 	IBS_FAULTS_AT_THE_BASE		= BIT(12),
 	IBS_REPORTS_BEFORE_REFUSING	= BIT(13),
 	IBS_LOSES_FAILED_MADS		= BIT(14),
+	IBS_LOSES_REJECTS		= BIT(15),
 };
 
 /* ib_reg_user_mr() passes no udata, and drivers such as irdma and mthca oops on that. */
@@ -50,7 +51,8 @@ static inline unsigned int ibs_traits(enum rdma_driver_id driver)
 	case RDMA_DRIVER_SIW:
 		return IBS_INLINES_FOR_THE_KERNEL | IBS_BASE_IS_THE_ADDRESS |
 		       IBS_READS_LAND_LOCALLY | IBS_UNPINS_IN_A_SOFTIRQ |
-		       IBS_COPIES_AFTER_DEREGISTRATION | IBS_FLUSHES_WITH_AN_ERROR;
+		       IBS_COPIES_AFTER_DEREGISTRATION | IBS_FLUSHES_WITH_AN_ERROR |
+		       IBS_LOSES_REJECTS;
 	default:
 		return 0;
 	}
