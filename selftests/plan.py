@@ -54,7 +54,8 @@ FAILURE = suites_in("failure")
 RACES = ["races", "exerciser"]
 ON_STOCK = USUAL + CONTROL + suites_in("scripts") + FAILURE + ["queues32", "refusals32"]
 # Last are those that close listeners at any moment, after which siw may stop lockdep.
-ON_SIW = suites_in("rdma", "stream") + FAILURE[::-1]
+# Churn crashes siw itself within minutes, in ways that docs/failure.md lists.
+ON_SIW = suites_in("rdma", "stream") + without(FAILURE[::-1], "churn")
 USERLAND = suites_in("userland") + ["tagged_tsan"]
 PROGRAMS = suites_in("programs")
 ON_HOST = suites_in("host")
@@ -71,7 +72,7 @@ def short_plan() -> list[Job]:
             ["events", "ports", *without(FAILURE, *RACES), *suites_in("debug")], brief=True),
         Job("6.12", "6.12", [*USUAL, *CONTROL, "examples", "documented", *suites_in("stock"),
                              *USERLAND, *PROGRAMS]),
-        Job("debug siw", "debug", without(ON_SIW, "churn", "exerciser"), "siw", brief=True),
+        Job("debug siw", "debug", without(ON_SIW, "exerciser"), "siw", brief=True),
         Job("debug", "debug", ["kunit", *without(USUAL + CONTROL, *RACES, "events", "ports")],
             brief=True),
         Job("6.1", "6.1", ON_STOCK + ["preload", "nginx"]),
