@@ -4,7 +4,7 @@ obj-m += ibs.o
 ibs-y := $(addprefix kmod/, \
 	wire.o credit.o state.o reason.o settings.o split.o addr.o trace.o \
 	counters.o account.o filter.o zone.o link.o \
-	device.o buffer.o qp.o pin.o domain.o region.o queue.o batch.o \
+	reaper.o device.o buffer.o qp.o pin.o domain.o region.o queue.o batch.o \
 	tx.o rx.o rdma.o inbox.o timer.o conn.o progress.o lifetime.o handshake.o \
 	route.o path.o token.o port.o connect.o listen.o \
 	sock.o io.o socket.o info.o sockopt.o \

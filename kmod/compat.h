@@ -81,8 +81,8 @@ static inline struct net_device *ibs_get_port_netdev(struct ib_device *ib, u32 p
 
 /*
  * Before 6.4, rxe calls the completion handler from a tasklet inside the CQ
- * and frees the CQ without killing it. It also goes on using a queue pair after
- * it has queued a packet there, and with it the only reference. No header shows
+ * and frees the CQ without killing it. It delivers packets from tasklets too,
+ * so the fault that reaper.c describes has a cheaper cure there. No header shows
  * either, so no probe can.
  */
 #define IBS_RXE_RUNS_TASKLETS	(LINUX_VERSION_CODE < KERNEL_VERSION(6, 4, 0))

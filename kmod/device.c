@@ -2,6 +2,7 @@
 #include "compat.h"
 #include "device.h"
 #include "driver.h"
+#include "reaper.h"
 
 #define IBS_INLINE_SIZE		128
 /* A port may be down this long, as when a bond fails over, and keep its connections. */
@@ -151,6 +152,8 @@ static void ibs_device_remove(struct ib_device *ib, void *data)
 	wait_event_lock_irq(device->unused, list_empty(&device->users), ibs_device_lock);
 	spin_unlock_irq(&ibs_device_lock);
 
+	if (ibs_driver_has(ib, IBS_DELIVERS_UNREFERENCED))
+		ibs_reaper_flush();
 	cancel_delayed_work_sync(&device->port_work);
 	kfree(device);
 }

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "compat.h"
 #include "domain.h"
+#include "driver.h"
 #include "filter.h"
+#include "reaper.h"
 
 /* Only to tell another domain's region from none at all. The entries are not followed. */
 static DEFINE_XARRAY_ALLOC1(ibs_domain_ids);
@@ -58,7 +60,9 @@ void ibs_pd_put(struct ibs_pd *pd)
 	}
 	mutex_unlock(&domain->lock);
 
-	if (pd->ib)
+	if (pd->ib && ibs_driver_has(pd->ib->device, IBS_DELIVERS_UNREFERENCED))
+		ibs_reaper_take_pd(pd->ib);
+	else if (pd->ib)
 		ib_dealloc_pd(pd->ib);
 	ibs_device_detach(&pd->user);
 }

@@ -4,6 +4,7 @@
 
 #include "driver.h"
 #include "qp.h"
+#include "reaper.h"
 #include "trace.h"
 
 #define IBS_MIN_INLINE_SIZE	32
@@ -193,15 +194,8 @@ static void ibs_qp_await_arrivals(struct ibs_qp *qp)
 	synchronize_rcu_expedited();
 }
 
-/*
- * When this returns, the device touches no buffer that was posted and calls
- * no handler. The counters stay readable.
- */
-void ibs_qp_destroy(struct ibs_qp *qp, struct rdma_cm_id *id)
+static void ibs_qp_destroy_queues(struct ibs_qp *qp, struct rdma_cm_id *id)
 {
-	if (!qp->pd)
-		return;
-
 	if (qp->ib) {
 		if (ibs_driver_has(qp->device, IBS_RUNS_TASKLETS))
 			ibs_qp_await_arrivals(qp);
@@ -212,6 +206,21 @@ void ibs_qp_destroy(struct ibs_qp *qp, struct rdma_cm_id *id)
 			ibs_flush_tasklets();
 		ib_destroy_cq(qp->cq);
 	}
+}
+
+/*
+ * When this returns, the device touches no buffer that was posted and calls
+ * no handler. The counters stay readable.
+ */
+void ibs_qp_destroy(struct ibs_qp *qp, struct rdma_cm_id *id)
+{
+	if (!qp->pd)
+		return;
+
+	if (qp->ib && ibs_driver_has(qp->device, IBS_DELIVERS_UNREFERENCED))
+		ibs_reaper_take_qp(id);
+	else
+		ibs_qp_destroy_queues(qp, id);
 	ibs_qp_free_rings(qp);
 	qp->pd = NULL;
 }

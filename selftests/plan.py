@@ -21,8 +21,8 @@ BRIEF_OPTIONS = ["-V", "tcp", *(word for test in BULK_TESTS for word in ("-T", t
 # On iWARP, breaking a queue pair closes its connection, so its peer cannot go silent.
 SIW_OPTIONS = ["-T", "a_full_send_queue_when_the_peer_dies"]
 
-# On 7.3 this test and churn now and then hit faults of the kernel's own, which
-# docs/failure.md lists. They run on it in the long plan, and on the others in both.
+# On 7.3 this test now and then hits a fault of the kernel's own, which docs/failure.md
+# lists. It runs there in the long plan, and on the others in both.
 SHORT_NEWEST_OPTIONS = ["-T", "namespaces_devices_and_the_module_go_at_once"]
 
 
@@ -60,7 +60,7 @@ USERLAND = suites_in("userland") + ["tagged_tsan"]
 PROGRAMS = suites_in("programs")
 ON_HOST = suites_in("host")
 ALL = ["kunit", "two_hosts", *ON_HOST, *ON_STOCK, *USERLAND, *PROGRAMS,
-       *suites_in("debug", "stock", "newest", "long")]
+       *suites_in("debug", "stock", "stall", "newest", "long")]
 
 
 def short_plan() -> list[Job]:
@@ -70,14 +70,14 @@ def short_plan() -> list[Job]:
         Job("debug races", "debug", RACES, cores=2, brief=True),
         Job("debug failure", "debug",
             ["events", "ports", *without(FAILURE, *RACES), *suites_in("debug")], brief=True),
-        Job("6.12", "6.12", [*USUAL, *CONTROL, "examples", "documented", *suites_in("stock"),
-                             *USERLAND, *PROGRAMS]),
+        Job("6.12", "6.12", [*USUAL, *CONTROL, "examples", "documented",
+                             *suites_in("stall", "stock"), *USERLAND, *PROGRAMS]),
         Job("debug siw", "debug", without(ON_SIW, "exerciser"), "siw", brief=True),
         Job("debug", "debug", ["kunit", *without(USUAL + CONTROL, *RACES, "events", "ports")],
             brief=True),
         Job("6.1", "6.1", ON_STOCK + ["preload", "nginx"]),
         Job("7.3", "7.3",
-            ["kunit", *USUAL, *CONTROL, *without(FAILURE, "churn"), *suites_in("newest")],
+            ["kunit", *USUAL, *CONTROL, *FAILURE, *suites_in("newest")],
             brief=True),
         Job("host", "", ON_HOST),
     ]
@@ -104,6 +104,8 @@ def named_plan(suites: list[str], kernels: list[str], driver: str) -> list[Job]:
         return [Job("host", "", suites, driver)]
     if suites[0] in suites_in("debug"):
         kernels = ["debug"]
+    elif suites[0] in suites_in("stall"):
+        kernels = ["6.12"]
     elif suites[0] in suites_in("newest"):
         kernels = ["7.3"]
     elif driver == "siw" or suites[0] == "kunit":

@@ -14,6 +14,12 @@ tree=${IBS_MODULE_TREE:-$top/build/kmod/$1}
 arguments=("${@:2}")
 [ -d "$kernel/root" ] || arguments+=(IBS_KUNIT=1)
 
+# A stock kernel's BTF needs its vmlinux, which no package here has.
+build() {
+	make -s -C "$kernel/build" -j"$(nproc)" M="$1" KCFLAGS=-Werror \
+		CONFIG_DEBUG_INFO_BTF_MODULES= "${arguments[@]}" modules >&2
+}
+
 mkdir -p "$tree"
 find "$tree" -xtype l -delete
 (cd "$top" && find Kbuild kmod kunit uapi \( -name Kbuild -o -name '*.[ch]' \) \
@@ -25,6 +31,11 @@ done
 
 say "building the module for $1"
 unset MAKEFLAGS MAKELEVEL
-# A stock kernel's BTF needs its vmlinux, which no package here has.
-make -s -C "$kernel/build" -j"$(nproc)" M="$tree" KCFLAGS=-Werror \
-	CONFIG_DEBUG_INFO_BTF_MODULES= "${arguments[@]}" modules >&2
+build "$tree"
+
+# Only this kernel has both kprobes and an rxe that delivers from a worker.
+if [ "$1" = 6.12 ]; then
+	mkdir -p "$tree/rxe_stall"
+	ln -sf "$HARNESS"/rxe_stall/* "$tree/rxe_stall"
+	build "$tree/rxe_stall"
+fi

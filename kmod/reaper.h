@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Late destruction of verbs objects, for drivers with IBS_DELIVERS_UNREFERENCED. */
+#ifndef IBS_REAPER_H
+#define IBS_REAPER_H
+
+#include <rdma/rdma_cm.h>
+
+/* The caller is a user of the device, and may sleep. */
+void ibs_reaper_take_qp(struct rdma_cm_id *id);
+void ibs_reaper_take_pd(struct ib_pd *pd);
+
+void ibs_reaper_flush(void);
+
+#endif
