@@ -8,12 +8,13 @@
 #include "trace.h"
 
 #define IBS_MIN_INLINE_SIZE	32
+#define IBS_DRAIN_TIMEOUT	(10 * HZ)
 
 static void ibs_qp_on_completion(struct ib_cq *cq, void *context)
 {
 	struct ibs_qp *qp = context;
 
-	qp->ops->completion(qp);
+	READ_ONCE(qp->ops)->completion(qp);
 }
 
 static void ibs_qp_on_event(struct ib_event *event, void *context)
@@ -29,7 +30,7 @@ static void ibs_qp_on_event(struct ib_event *event, void *context)
 	case IB_EVENT_CQ_ERR:
 	case IB_EVENT_QP_FATAL:
 	case IB_EVENT_QP_REQ_ERR:
-		qp->ops->failure(qp);
+		READ_ONCE(qp->ops)->failure(qp);
 		break;
 	default:
 		break;
@@ -77,11 +78,17 @@ static void ibs_qp_free_rings(struct ibs_qp *qp)
 	kvfree(qp->slots);
 }
 
+/* If so, each of its queues needs one more entry, for the drain. */
+static bool ibs_qp_goes_late(const struct ibs_qp *qp)
+{
+	return ibs_driver_has(qp->device, IBS_DELIVERS_UNREFERENCED);
+}
+
 static int ibs_qp_create_cq(struct ibs_qp *qp, struct ibs_device *device, u32 recv_depth)
 {
 	/* A flush completes every request, signalled or not. */
 	struct ib_cq_init_attr attr = {
-		.cqe = qp->sendq.depth + recv_depth,
+		.cqe = qp->sendq.depth + recv_depth + 2 * ibs_qp_goes_late(qp),
 		.comp_vector = ibs_device_next_vector(device),
 	};
 	struct ib_cq *cq;
@@ -106,8 +113,8 @@ static int ibs_qp_create_queues(struct ibs_qp *qp, struct rdma_cm_id *id,
 			.qp_context = qp,
 			.send_cq = qp->cq,
 			.recv_cq = qp->cq,
-			.cap.max_send_wr = qp->sendq.depth,
-			.cap.max_recv_wr = recv_depth,
+			.cap.max_send_wr = qp->sendq.depth + ibs_qp_goes_late(qp),
+			.cap.max_recv_wr = recv_depth + ibs_qp_goes_late(qp),
 			.cap.max_send_sge = qp->max_segments,
 			.cap.max_recv_sge = 1,
 			.cap.max_inline_data = inline_size,
@@ -147,6 +154,7 @@ int ibs_qp_create(struct ibs_qp *qp, struct rdma_cm_id *id, struct ibs_device *d
 		.slot_mask = roundup_pow_of_two(depth) - 1,
 		.chain_max = min_t(u32, ibs_setting(settings, IBS_POST_BATCH), depth),
 	};
+	init_completion(&qp->flushed);
 	/* siw may still read an unsignalled send after a later one has completed. */
 	ibs_sendq_init(&qp->sendq, depth,
 		       qp->is_iwarp ? 1 : ibs_setting(settings, IBS_SIGNAL_BATCH));
@@ -185,13 +193,76 @@ static void ibs_flush_tasklets(void)
 	cpus_read_unlock();
 }
 
-/* In the error state rxe queues no new packet, and a grace period sees the last one in. */
-static void ibs_qp_await_arrivals(struct ibs_qp *qp)
+static int ibs_qp_break(struct ibs_qp *qp)
 {
 	struct ib_qp_attr attr = { .qp_state = IB_QPS_ERR };
 
-	ib_modify_qp(qp->ib, &attr, IB_QP_STATE);
+	return ib_modify_qp(qp->ib, &attr, IB_QP_STATE);
+}
+
+/* In the error state 6.1's rxe queues no new packet, and a grace period sees the last one in. */
+static void ibs_qp_await_arrivals(struct ibs_qp *qp)
+{
+	ibs_qp_break(qp);
 	synchronize_rcu_expedited();
+}
+
+static void ibs_qp_wake_drain(struct ibs_qp *qp)
+{
+	complete(&qp->flushed);
+}
+
+static const struct ibs_qp_ops ibs_qp_drain_ops = {
+	.completion	= ibs_qp_wake_drain,
+	.failure	= ibs_qp_wake_drain,
+};
+
+/*
+ * Flushes both queues to their ends. ib_drain_qp() would, but only with the
+ * core's own completion queues. rxe calls the handler under the lock that a
+ * poll takes, so none is running once the last completion has been polled.
+ */
+static bool ibs_qp_drain(struct ibs_qp *qp)
+{
+	struct ib_recv_wr recv = { .wr_id = IBS_WR_ID_DRAIN };
+	struct ib_rdma_wr send = {
+		.wr.wr_id = IBS_WR_ID_DRAIN,
+		.wr.opcode = IB_WR_RDMA_WRITE,
+		.wr.send_flags = IB_SEND_SIGNALED,
+	};
+	unsigned int markers = 2;
+	struct ib_wc wc;
+
+	WRITE_ONCE(qp->ops, &ibs_qp_drain_ops);
+	if (ibs_qp_break(qp) || ib_post_recv(qp->ib, &recv, NULL) ||
+	    ib_post_send(qp->ib, &send.wr, NULL))
+		return false;
+
+	while (markers) {
+		if (ib_poll_cq(qp->cq, 1, &wc) > 0)
+			markers -= wc.wr_id == IBS_WR_ID_DRAIN;
+		else if (!ib_req_notify_cq(qp->cq, IB_CQ_NEXT_COMP | IB_CQ_REPORT_MISSED_EVENTS) &&
+			 !wait_for_completion_timeout(&qp->flushed, IBS_DRAIN_TIMEOUT))
+			return false;
+	}
+	return true;
+}
+
+/* False if the queue pair did not drain, so that only destroying it will stop it. */
+static bool ibs_qp_give_to_reaper(struct ibs_qp *qp, struct rdma_cm_id *id)
+{
+	bool drained;
+
+	/* A late reply must not make rdma_cm start it again. */
+	rdma_lock_handler(id);
+	drained = ibs_qp_drain(qp);
+	if (drained)
+		id->qp = NULL;
+	rdma_unlock_handler(id);
+
+	if (drained)
+		ibs_reaper_take_qp(qp->ib);
+	return drained;
 }
 
 static void ibs_qp_destroy_queues(struct ibs_qp *qp, struct rdma_cm_id *id)
@@ -217,9 +288,7 @@ void ibs_qp_destroy(struct ibs_qp *qp, struct rdma_cm_id *id)
 	if (!qp->pd)
 		return;
 
-	if (qp->ib && ibs_driver_has(qp->device, IBS_DELIVERS_UNREFERENCED))
-		ibs_reaper_take_qp(id);
-	else
+	if (!qp->ib || !ibs_qp_goes_late(qp) || !ibs_qp_give_to_reaper(qp, id))
 		ibs_qp_destroy_queues(qp, id);
 	ibs_qp_free_rings(qp);
 	qp->pd = NULL;

@@ -13,6 +13,7 @@
 /* A failed completion has no valid opcode, so its id says which queue it is from. */
 #define IBS_WR_ID_RECV		BIT_ULL(32)
 #define IBS_WR_ID_BATCH		BIT_ULL(33)
+#define IBS_WR_ID_DRAIN		BIT_ULL(34)
 
 struct ibs_qp;
 
@@ -41,6 +42,7 @@ struct ibs_qp {
 	u32 inline_size;
 	u32 max_segments;
 	bool is_iwarp;
+	struct completion flushed;	/* wakes a drain */
 
 	struct ibs_sendq sendq;
 	u32 slot_mask;

@@ -18,101 +18,128 @@
 /* Nobody is charged for these objects any more, so beyond this many the giver waits. */
 #define IBS_REAPER_BACKLOG	2048
 
-/* One of the two. */
 struct ibs_spent {
-	struct ib_qp *qp;
-	struct ib_pd *pd;
-	bool on_stack;
+	struct ib_qp *qp;		/* this, */
+	struct ib_pd *pd;		/* or this, or neither */
+	struct completion *gone;	/* if the entry is on its giver's stack */
 	struct llist_node node;
 };
 
 static LLIST_HEAD(ibs_spent_list);
 static atomic_t ibs_spent_count;
 
-/* rxe cannot fail this, and waits for the queue pair's tasks. */
-static void ibs_reset_qp(struct ib_qp *qp)
+/* Also drops the packets that are queued. Returns whether it had been reset already. */
+static bool ibs_reset_qp(struct ib_qp *qp)
 {
-	struct ib_qp_attr attr = { .qp_state = IB_QPS_RESET };
+	struct ib_qp_attr before = {}, reset = { .qp_state = IB_QPS_RESET };
+	struct ib_qp_init_attr unused;
 
-	WARN_ON_ONCE(ib_modify_qp(qp, &attr, IB_QP_STATE));
+	/* rxe can fail neither, and a failure must not keep the reaper looping. */
+	if (WARN_ON_ONCE(ib_query_qp(qp, &before, IB_QP_STATE, &unused) ||
+			 ib_modify_qp(qp, &reset, IB_QP_STATE)))
+		return true;
+	return before.qp_state == IB_QPS_RESET;
 }
 
-static void ibs_reap_qp(struct ib_qp *qp)
+static bool ibs_reset_all(struct llist_node *first)
 {
-	struct ib_cq *cq = qp->send_cq;
+	struct ibs_spent *spent;
+	bool already = true;
 
-	/* A packet that came during the first reset is still queued, and has a reference. */
-	ibs_reset_qp(qp);
-	ib_destroy_qp(qp);
-	ib_destroy_cq(cq);
+	llist_for_each_entry(spent, first, node) {
+		if (spent->qp && !ibs_reset_qp(spent->qp))
+			already = false;
+		cond_resched();
+	}
+	return already;
 }
 
-/* In the order given, so that a protection domain goes after its queue pairs. */
+static void ibs_destroy_spent(struct ibs_spent *spent)
+{
+	if (spent->qp) {
+		struct ib_cq *cq = spent->qp->send_cq;
+
+		ib_destroy_qp(spent->qp);
+		ib_destroy_cq(cq);
+	}
+	if (spent->pd)
+		ib_dealloc_pd(spent->pd);
+
+	atomic_dec(&ibs_spent_count);
+	if (spent->gone)
+		complete(spent->gone);
+	else
+		kfree(spent);
+}
+
 static void ibs_reap(struct work_struct *work)
 {
 	struct llist_node *first = llist_reverse_order(llist_del_all(&ibs_spent_list));
 	struct ibs_spent *spent, *next;
-	bool waited = false;
 
+	/* A reset spins for rxe's tasks, and the newest entry's may be about to finish. */
+	schedule_timeout_idle(1);
+
+	/*
+	 * A failing task or a link that goes down can undo a reset. And a packet that
+	 * comes during one stays queued, with references on both ends. So the last
+	 * round finds all reset for a grace period, and comes before any is destroyed.
+	 */
+	while (!ibs_reset_all(first))
+		synchronize_rcu_tasks();
+
+	/* In the order given, so that a protection domain goes after its queue pairs. */
 	llist_for_each_entry_safe(spent, next, first, node) {
-		if (spent->qp && !waited) {
-			synchronize_rcu_tasks();
-			waited = true;
-		}
-		if (spent->qp)
-			ibs_reap_qp(spent->qp);
-		else
-			ib_dealloc_pd(spent->pd);
-		if (!spent->on_stack)
-			kfree(spent);
-		atomic_dec(&ibs_spent_count);
+		ibs_destroy_spent(spent);
 		cond_resched();
 	}
 }
 
 static DECLARE_WORK(ibs_reaper_work, ibs_reap);
 
-/* When this returns, whatever was given before the call is gone. */
-void ibs_reaper_flush(void)
+static void ibs_reaper_queue(struct ibs_spent *spent)
 {
+	atomic_inc(&ibs_spent_count);
+	llist_add(&spent->node, &ibs_spent_list);
 	queue_work(system_dfl_wq, &ibs_reaper_work);
-	flush_work(&ibs_reaper_work);
+}
+
+static void ibs_reaper_await(struct ibs_spent spent)
+{
+	DECLARE_COMPLETION_ONSTACK(gone);
+
+	spent.gone = &gone;
+	ibs_reaper_queue(&spent);
+	wait_for_completion(&gone);
 }
 
 static void ibs_reaper_take(struct ibs_spent spent)
 {
 	struct ibs_spent *copy = NULL;
 
-	if (atomic_inc_return(&ibs_spent_count) <= IBS_REAPER_BACKLOG)
+	if (atomic_read(&ibs_spent_count) < IBS_REAPER_BACKLOG)
 		copy = kmemdup(&spent, sizeof(spent), GFP_KERNEL | __GFP_NOWARN);
-	if (copy) {
-		llist_add(&copy->node, &ibs_spent_list);
-		queue_work(system_dfl_wq, &ibs_reaper_work);
-	} else {
-		spent.on_stack = true;
-		llist_add(&spent.node, &ibs_spent_list);
-		ibs_reaper_flush();
-	}
+	if (copy)
+		ibs_reaper_queue(copy);
+	else
+		ibs_reaper_await(spent);
 }
 
-/*
- * Takes @id's queue pair and its one completion queue. When this returns, they
- * touch no memory of ours and call no handler.
- */
-void ibs_reaper_take_qp(struct rdma_cm_id *id)
+/* @qp has been drained. Its one completion queue goes with it. */
+void ibs_reaper_take_qp(struct ib_qp *qp)
 {
-	struct ib_qp *qp = id->qp;
-
-	/* Or a late reply would make rdma_cm start it again. */
-	rdma_lock_handler(id);
-	id->qp = NULL;
-	rdma_unlock_handler(id);
-
-	ibs_reset_qp(qp);
 	ibs_reaper_take((struct ibs_spent) { .qp = qp });
 }
 
 void ibs_reaper_take_pd(struct ib_pd *pd)
 {
 	ibs_reaper_take((struct ibs_spent) { .pd = pd });
+}
+
+/* When this returns, whatever was given before the call is gone. */
+void ibs_reaper_flush(void)
+{
+	ibs_reaper_await((struct ibs_spent) {});
+	/* The module may be going too. */
+	flush_work(&ibs_reaper_work);
 }

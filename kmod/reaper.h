@@ -3,10 +3,10 @@
 #ifndef IBS_REAPER_H
 #define IBS_REAPER_H
 
-#include <rdma/rdma_cm.h>
+#include <rdma/ib_verbs.h>
 
 /* The caller is a user of the device, and may sleep. */
-void ibs_reaper_take_qp(struct rdma_cm_id *id);
+void ibs_reaper_take_qp(struct ib_qp *qp);
 void ibs_reaper_take_pd(struct ib_pd *pd);
 
 void ibs_reaper_flush(void);

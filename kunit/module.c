@@ -17,6 +17,7 @@
 #include "../kmod/qp.c"
 #include "../kmod/queue.c"
 #include "../kmod/rdma.c"
+#include "../kmod/reaper.c"
 #include "../kmod/reason.c"
 #include "../kmod/region.c"
 #include "../kmod/settings.c"
