@@ -93,8 +93,10 @@ static enum ibs_reason ibs_conn_drain(struct ibs_conn *conn)
 		for (i = 0; i < count; i++) {
 			enum ibs_reason reason = ibs_conn_complete(conn, &wcs[i]);
 
-			if (reason)
+			if (reason) {
+				ibs_qp_discard(&conn->qp, &wcs[i], count - i);
 				return reason;
+			}
 		}
 	} while (count == ARRAY_SIZE(wcs));
 

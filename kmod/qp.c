@@ -8,7 +8,7 @@
 #include "trace.h"
 
 #define IBS_MIN_INLINE_SIZE	32
-#define IBS_DRAIN_TIMEOUT	(10 * HZ)
+#define IBS_DRAIN_TIMEOUT	(30 * HZ)
 
 static void ibs_qp_on_completion(struct ib_cq *cq, void *context)
 {
@@ -78,7 +78,7 @@ static void ibs_qp_free_rings(struct ibs_qp *qp)
 	kvfree(qp->slots);
 }
 
-/* If so, each of its queues needs one more entry, for the drain. */
+/* If so, it is drained first, with one more request on each queue. */
 static bool ibs_qp_goes_late(const struct ibs_qp *qp)
 {
 	return ibs_driver_has(qp->device, IBS_DELIVERS_UNREFERENCED);
@@ -113,7 +113,7 @@ static int ibs_qp_create_queues(struct ibs_qp *qp, struct rdma_cm_id *id,
 			.qp_context = qp,
 			.send_cq = qp->cq,
 			.recv_cq = qp->cq,
-			.cap.max_send_wr = qp->sendq.depth + ibs_qp_goes_late(qp),
+			.cap.max_send_wr = qp->sendq.depth,
 			.cap.max_recv_wr = recv_depth + ibs_qp_goes_late(qp),
 			.cap.max_send_sge = qp->max_segments,
 			.cap.max_recv_sge = 1,
@@ -217,6 +217,32 @@ static const struct ibs_qp_ops ibs_qp_drain_ops = {
 	.failure	= ibs_qp_wake_drain,
 };
 
+/* Takes completions that were polled after a failure, and will never be retired. */
+void ibs_qp_discard(struct ibs_qp *qp, const struct ib_wc *wcs, int count)
+{
+	while (count--)
+		if (wcs[count].wr_id != IBS_WR_ID_RECV)
+			qp->discarded_a_send = true;
+}
+
+static bool ibs_qp_send_queue_is_full(const struct ibs_qp *qp)
+{
+	return ibs_sendq_used(&qp->sendq) - qp->chain_len == qp->sendq.depth &&
+	       !qp->post_error && !qp->discarded_a_send;
+}
+
+static bool ibs_qp_await_completion(struct ibs_qp *qp, struct ib_wc *wc)
+{
+	while (ib_poll_cq(qp->cq, 1, wc) <= 0) {
+		if (!ib_req_notify_cq(qp->cq, IB_CQ_NEXT_COMP | IB_CQ_REPORT_MISSED_EVENTS) &&
+		    !wait_for_completion_timeout(&qp->flushed, IBS_DRAIN_TIMEOUT)) {
+			ibdev_warn_ratelimited(qp->device, "a queue pair did not drain\n");
+			return false;
+		}
+	}
+	return true;
+}
+
 /*
  * Flushes both queues to their ends. ib_drain_qp() would, but only with the
  * core's own completion queues. rxe calls the handler under the lock that a
@@ -234,18 +260,21 @@ static bool ibs_qp_drain(struct ibs_qp *qp)
 	struct ib_wc wc;
 
 	WRITE_ONCE(qp->ops, &ibs_qp_drain_ops);
-	if (ibs_qp_break(qp) || ib_post_recv(qp->ib, &recv, NULL) ||
-	    ib_post_send(qp->ib, &send.wr, NULL))
+	if (ibs_qp_break(qp))
 		return false;
 
-	while (markers) {
-		if (ib_poll_cq(qp->cq, 1, &wc) > 0)
-			markers -= wc.wr_id == IBS_WR_ID_DRAIN;
-		else if (!ib_req_notify_cq(qp->cq, IB_CQ_NEXT_COMP | IB_CQ_REPORT_MISSED_EVENTS) &&
-			 !wait_for_completion_timeout(&qp->flushed, IBS_DRAIN_TIMEOUT))
+	/* A spare entry would double rxe's send ring at the default depth. */
+	while (ibs_qp_send_queue_is_full(qp)) {
+		if (!ibs_qp_await_completion(qp, &wc))
 			return false;
+		ibs_qp_discard(qp, &wc, 1);
 	}
-	return true;
+	if (ib_post_recv(qp->ib, &recv, NULL) || ib_post_send(qp->ib, &send.wr, NULL))
+		return false;
+
+	while (markers && ibs_qp_await_completion(qp, &wc))
+		markers -= wc.wr_id == IBS_WR_ID_DRAIN;
+	return !markers;
 }
 
 /* False if the queue pair did not drain, so that only destroying it will stop it. */

@@ -42,7 +42,6 @@ struct ibs_qp {
 	u32 inline_size;
 	u32 max_segments;
 	bool is_iwarp;
-	struct completion flushed;	/* wakes a drain */
 
 	struct ibs_sendq sendq;
 	u32 slot_mask;
@@ -60,6 +59,9 @@ struct ibs_qp {
 
 	u64 work_requests;
 	u64 posts;
+
+	struct completion flushed;	/* wakes a drain */
+	bool discarded_a_send;		/* so @sendq counts more than the device has */
 };
 
 int ibs_qp_create(struct ibs_qp *qp, struct rdma_cm_id *id, struct ibs_device *device,
@@ -76,6 +78,7 @@ void ibs_qp_post_chain(struct ibs_qp *qp);
 void ibs_qp_post_recv(struct ibs_qp *qp, const struct ib_recv_wr *chain);
 
 bool ibs_qp_retire(struct ibs_qp *qp, const struct ib_wc *wc);
+void ibs_qp_discard(struct ibs_qp *qp, const struct ib_wc *wcs, int count);
 bool ibs_wc_is_flush(const struct ibs_qp *qp, const struct ib_wc *wc);
 enum ibs_reason ibs_wc_reason(const struct ibs_qp *qp, const struct ib_wc *wc);
 
