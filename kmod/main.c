@@ -6,6 +6,7 @@
 #include "ioctl.h"
 #include "netlink.h"
 #include "nl_event.h"
+#include "reaper.h"
 #include "sock.h"
 #include "socket.h"
 #include "sockopt.h"
@@ -89,6 +90,7 @@ static const struct {
 } ibs_parts[] = {
 	{ ibs_counters_init,	ibs_counters_exit },
 	{ ibs_zones_init,	ibs_zones_exit },
+	{ ibs_reaper_init,	ibs_reaper_exit },
 	{ ibs_conns_init,	ibs_conns_exit },
 	{ ibs_start_devices,	ibs_devices_exit },
 	{ ibs_start_ports,	ibs_ports_exit },

@@ -228,7 +228,7 @@ void ibs_qp_discard(struct ibs_qp *qp, const struct ib_wc *wcs, int count)
 static bool ibs_qp_send_queue_is_full(const struct ibs_qp *qp)
 {
 	return ibs_sendq_used(&qp->sendq) - qp->chain_len == qp->sendq.depth &&
-	       !qp->post_error && !qp->discarded_a_send;
+	       !qp->discarded_a_send;
 }
 
 static bool ibs_qp_await_completion(struct ibs_qp *qp, struct ib_wc *wc)
@@ -383,6 +383,8 @@ void ibs_qp_post_chain(struct ibs_qp *qp)
 {
 	if (!qp->post_error)
 		qp->post_error = ib_post_send(qp->ib, &qp->chain[0].wr, NULL);
+	if (qp->post_error)
+		qp->discarded_a_send = true;
 	trace_ibs_post(qp->trace_id, qp->chain_len, ibs_sendq_used(&qp->sendq), qp->post_error);
 	qp->work_requests += qp->chain_len;
 	qp->posts++;

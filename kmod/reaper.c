@@ -12,7 +12,6 @@
 #include <linux/llist.h>
 #include <linux/rcupdate.h>
 
-#include "compat.h"
 #include "reaper.h"
 
 /* Nobody is charged for these objects any more, so beyond this many the giver waits. */
@@ -25,6 +24,8 @@ struct ibs_spent {
 	struct llist_node node;
 };
 
+/* Its own, since those who wait for it could fill any other. */
+static struct workqueue_struct *ibs_reaper_wq;
 static LLIST_HEAD(ibs_spent_list);
 static atomic_t ibs_spent_count;
 
@@ -101,7 +102,7 @@ static void ibs_reaper_queue(struct ibs_spent *spent)
 {
 	atomic_inc(&ibs_spent_count);
 	llist_add(&spent->node, &ibs_spent_list);
-	queue_work(system_dfl_wq, &ibs_reaper_work);
+	queue_work(ibs_reaper_wq, &ibs_reaper_work);
 }
 
 static void ibs_reaper_await(struct ibs_spent spent)
@@ -140,6 +141,15 @@ void ibs_reaper_take_pd(struct ib_pd *pd)
 void ibs_reaper_flush(void)
 {
 	ibs_reaper_await((struct ibs_spent) {});
-	/* The module may be going too. */
-	flush_work(&ibs_reaper_work);
+}
+
+int ibs_reaper_init(void)
+{
+	ibs_reaper_wq = alloc_ordered_workqueue("ibs_reaper", 0);
+	return ibs_reaper_wq ? 0 : -ENOMEM;
+}
+
+void ibs_reaper_exit(void)
+{
+	destroy_workqueue(ibs_reaper_wq);
 }

@@ -11,4 +11,7 @@ void ibs_reaper_take_pd(struct ib_pd *pd);
 
 void ibs_reaper_flush(void);
 
+int ibs_reaper_init(void);
+void ibs_reaper_exit(void);
+
 #endif
