@@ -88,9 +88,9 @@ static inline struct net_device *ibs_get_port_netdev(struct ib_device *ib, u32 p
 #define IBS_RXE_RUNS_TASKLETS	(LINUX_VERSION_CODE < KERNEL_VERSION(6, 4, 0))
 
 /*
- * Before 6.10, one of rxe's tasks can flush a send that another still reads. So
- * only destroying a queue pair stops it, and reaper.c cannot put that off.
+ * Since 6.12 at the latest, one task of rxe's both sends and flushes. With two, a
+ * send can be flushed while it is still read, so reaper.c cannot put the destroy off.
  */
-#define IBS_RXE_DRAINS		(LINUX_VERSION_CODE >= KERNEL_VERSION(6, 10, 0))
+#define IBS_RXE_DRAINS		(LINUX_VERSION_CODE >= KERNEL_VERSION(6, 12, 0))
 
 #endif
