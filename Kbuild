@@ -10,14 +10,14 @@ ibs-y += $(addprefix kmod/device/, zone.o filter.o port.o dma.o stock.o device.o
 ibs-y += $(addprefix kmod/lane/, kbuf.o qp.o qp_setup.o lane.o)
 ibs-y += $(addprefix kmod/memory/, mapping.o memlock.o pages.o mr.o loan.o pin.o region.o \
 	domain.o region_table.o queue.o batch.o)
-ibs-y += $(addprefix kmod/conn/, tx.o control.o rx.o onesided.o notify.o resume.o loss.o \
-	timer.o conn.o cqe.o progress.o waiter.o info.o lanes.o lifetime.o owner.o handshake.o)
+ibs-y += $(addprefix kmod/conn/, receipt.o tx.o control.o rx.o onesided.o notify.o resume.o \
+	loss.o timer.o conn.o cqe.o progress.o waiter.o info.o lanes.o lifetime.o owner.o handshake.o)
 ibs-$(CONFIG_FAULT_INJECTION_DEBUG_FS) += kmod/conn/inject.o
-ibs-y += $(addprefix kmod/stream/, stream.o io.o)
+ibs-y += $(addprefix kmod/stream/, stream.o lend.o io.o)
 ibs-y += $(addprefix kmod/cm/, id.o route.o path.o token.o bind.o pair.o pace.o dial.o \
 	connect.o answer.o listen.o)
 ibs-y += $(addprefix kmod/socket/, interrupted.o hint.o sock.o info.o calls.o sockopt.o \
-	domain_file.o queue_file.o submit.o await.o ioctl.o family.o)
+	domain_file.o submit.o run.o uring.o queue_file.o await.o ioctl.o family.o)
 ibs-y += $(addprefix kmod/upgrade/, tcp.o inbound.o outbound.o obstacle.o peers.o door.o \
 	upgrade.o detour.o request.o close.o review.o send.o receive.o query.o sockopt.o ulp.o \
 	rule.o)

@@ -41,6 +41,63 @@
 #define IBS_SPLICE_EOF_OP(function)
 #endif
 
+/* Where pages come by a call of their own, the module marks them with a flag of that call. */
+#ifdef IBS_HAVE_SENDPAGE
+#define IBS_SENDPAGE_OP(function)	.sendpage = (function),
+#define IBS_MSG_SPLICE_PAGES		MSG_SENDPAGE_NOPOLICY
+#define IBS_MSG_MORE_PAGES		MSG_SENDPAGE_NOTLAST
+#else
+#define IBS_SENDPAGE_OP(function)
+#define IBS_MSG_SPLICE_PAGES		MSG_SPLICE_PAGES
+#define IBS_MSG_MORE_PAGES		0
+#endif
+
+/* MSG_ZEROCOPY needs a kernel whose TCP takes a receipt that it has not made itself. */
+#ifdef IBS_HAVE_RECEIPTS
+#define IBS_HAS_RECEIPTS	true
+#else
+#define IBS_HAS_RECEIPTS	false
+#endif
+
+#ifdef IBS_HAVE_ZEROCOPY_DEVMEM
+#define ibs_zerocopy_realloc(sk, size, last)	msg_zerocopy_realloc(sk, size, last, false)
+#else
+#define ibs_zerocopy_realloc			msg_zerocopy_realloc
+#endif
+
+#ifdef IBS_HAVE_UBUF_OPS
+#define ibs_zerocopy_put(ubuf, is_lent)	((ubuf)->ops->complete(NULL, ubuf, is_lent))
+#define ibs_zerocopy_is_sockets(ubuf)	((ubuf)->ops == &msg_zerocopy_ubuf_ops)
+#elif defined(IBS_HAVE_RECEIPTS)
+#define ibs_zerocopy_put(ubuf, is_lent)	((ubuf)->callback(NULL, ubuf, is_lent))
+#define ibs_zerocopy_is_sockets(ubuf)	((ubuf)->callback == msg_zerocopy_callback)
+#else
+#define ibs_zerocopy_is_sockets(ubuf)	false
+#endif
+
+/* A command that could not be cancelled would hold its task's exit for as long as the peer. */
+#ifdef IBS_HAVE_URING_CANCEL
+#define IBS_HAS_URING		true
+#define IBS_URING_OP(function)	.uring_cmd = (function),
+#else
+#define IBS_HAS_URING		false
+#define IBS_URING_OP(function)
+#endif
+
+#ifdef IBS_HAVE_URING_DONE_RES2
+#define ibs_uring_done(command, result, flags)	io_uring_cmd_done(command, result, 0, flags)
+#else
+#define ibs_uring_done				io_uring_cmd_done
+#endif
+
+#ifdef IBS_HAVE_URING_TW_REQ
+#define IBS_URING_WORK_PARAMS	struct io_tw_req request, io_tw_token_t token
+#define IBS_URING_WORK_ARGS	io_uring_cmd_from_tw(request), IO_URING_CMD_TASK_WORK_ISSUE_FLAGS
+#else
+#define IBS_URING_WORK_PARAMS	struct io_uring_cmd *command, unsigned int flags
+#define IBS_URING_WORK_ARGS	command, flags
+#endif
+
 #ifndef IBS_HAVE_COPY_SPLICE_READ
 #define copy_splice_read	generic_file_splice_read
 #endif
@@ -159,11 +216,7 @@ static inline bool ibs_asks_for_unread(const struct msghdr *msg)
 #define IBS_MSG_DEVMEM		0
 #endif
 
-#ifdef MSG_SENDPAGE_NOTLAST
-#define IBS_MSG_MORE		(MSG_MORE | MSG_SENDPAGE_NOTLAST)
-#else
-#define IBS_MSG_MORE		MSG_MORE
-#endif
+#define IBS_MSG_MORE		(MSG_MORE | IBS_MSG_MORE_PAGES)
 
 /* Without this the core answers SOL_SOCKET alone, and refuses SO_REUSEPORT. */
 static inline void ibs_claim_sol_socket(struct socket *sock)
@@ -173,7 +226,7 @@ static inline void ibs_claim_sol_socket(struct socket *sock)
 #endif
 }
 
-/* TCP_ULP takes this away, and io_uring then refuses its zero-copy sends. */
+/* Without this, io_uring refuses its zero-copy sends. TCP_ULP takes it away. */
 static inline void ibs_allow_zero_copy(struct socket *sock)
 {
 #ifdef IBS_HAVE_SUPPORT_ZC

@@ -26,6 +26,7 @@
 #include "../kmod/conn/notify.c"
 #include "../kmod/conn/onesided.c"
 #include "../kmod/conn/progress.c"
+#include "../kmod/conn/receipt.c"
 #include "../kmod/conn/resume.c"
 #include "../kmod/conn/rx.c"
 #include "../kmod/conn/timer.c"
@@ -55,6 +56,7 @@
 #include "../kmod/soft/rxe_id.c"
 #include "../kmod/soft/rxe_late.c"
 #include "../kmod/soft/siw.c"
+#include "../kmod/stream/lend.c"
 #include "../kmod/upgrade/inbound.c"
 #include "../kmod/upgrade/outbound.c"
 

@@ -438,7 +438,38 @@ static void a_write_that_may_not_be_repeated_never_is(struct kunit *test)
 	run_seeds(test, true, false);
 }
 
+static void more_holds_back_no_earlier_write(struct kunit *test)
+{
+	struct model *model = kunit_kzalloc(test, sizeof(*model), GFP_KERNEL);
+	struct ibs_conn *conn, *peer;
+	void *room;
+	int i;
+
+	KUNIT_ASSERT_NOT_NULL(test, model);
+	model->test = test;
+	prandom_seed_state(&model->random, first_seed);
+	conn = &model->ends[0].conn;
+	peer = &model->ends[1].conn;
+	mutex_init(&conn->lock);
+	mutex_init(&peer->lock);
+	mutex_lock(&conn->lock);
+	mutex_lock(&peer->lock);
+	model_connect(model, &account);
+
+	for (i = 0; i < 2; i++) {
+		ibs_tx_commit(&conn->tx, ibs_tx_reserve(&conn->tx, 1, &room));
+		ibs_tx_end_write(&conn->tx, i);
+	}
+	ibs_tx_transmit(&conn->tx, conn->lane);
+	KUNIT_EXPECT_GE(test, ibs_tx_sent(&conn->tx), 1);
+
+	model_destroy(model);
+	mutex_unlock(&peer->lock);
+	mutex_unlock(&conn->lock);
+}
+
 static struct kunit_case cases[] = {
+	KUNIT_CASE(more_holds_back_no_earlier_write),
 	KUNIT_CASE_SLOW(nothing_is_lost_or_doubled),
 	KUNIT_CASE_SLOW(nor_is_it_on_iwarp),
 	KUNIT_CASE_SLOW(a_write_that_may_not_be_repeated_never_is),

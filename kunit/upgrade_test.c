@@ -163,7 +163,7 @@ static bool write_piece(struct host *host)
 	len = ibs_outbound_switch(out, &from);
 	host->has_switched |= len;
 	if (out->phase == IBS_PHASE_LANE)
-		len += max(ibs_outbound_write(out, &from, false), 0);
+		len += max(ibs_outbound_write(out, &from, &(struct ibs_lending) {}, false), 0);
 	if (!len)
 		ibs_outbound_advance(out, true);
 	if (!len && !ibs_has_left_tcp(out->phase))

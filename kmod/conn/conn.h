@@ -57,6 +57,7 @@ struct ibs_opener {
 enum {
 	IBS_CONN_PENDING,	/* the CQ has fired and is not armed */
 	IBS_CONN_URGENT,	/* no task is sure to poll, and the next CQE cannot wait */
+	IBS_CONN_PROMPTS,	/* the next CQE may bring a record, so the queue hears of it */
 	IBS_CONN_QP_FAILED,
 	IBS_CONN_PORT_FELL,
 };
@@ -102,7 +103,9 @@ struct ibs_conn {
 	struct ibs_resume resume;
 	struct ibs_loss loss;
 
-	struct ibs_queue *queue;	/* the program's, for records, or NULL */
+	struct ibs_queue *queue;	/* the program's, or NULL; changing it takes both locks */
+	struct ibs_feeder feeder;
+	u64 unwatched_before;		/* no task on @queue waits for batches before this serial */
 	u64 cookie;			/* what those records carry */
 	struct ibs_domain *domain;	/* held until teardown */
 	struct ibs_pd *pd;		/* the last lane's; may be read without the lock */

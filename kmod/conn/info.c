@@ -45,7 +45,8 @@ void ibs_conn_get_info(struct ibs_conn *conn, struct ibs_info *info)
 	info->buffer_memory = tx->pool.memory + rx->pool.memory + rx->spill.memory;
 	info->bytes_sent = ibs_tx_sent(tx);
 	info->bytes_received = rx->received;
-	info->bytes_copied = tx->written + rx->spilled + rx->received - ibs_rx_unread(rx);
+	info->bytes_copied = tx->written - tx->borrowed + rx->spilled + rx->received -
+			     ibs_rx_unread(rx);
 	info->data_messages_sent = tx->messages;
 	info->data_messages_received = rx->data_messages;
 	info->control_messages_sent = conn->control.messages;
@@ -119,7 +120,9 @@ int ibs_conn_queue_length(struct ibs_conn *conn, unsigned int cmd)
 
 	/* A program that waits for this to reach 0 need not wait for the timer as well. */
 	ibs_tx_want_ack(&conn->tx);
-	return ibs_tx_unacked(&conn->tx);
+	if (ibs_tx_has_borrowed(&conn->tx))
+		ibs_tx_confirm_posted(&conn->tx);
+	return ibs_tx_queued(&conn->tx);
 }
 
 /* Gives the addresses of the lane that is up. False if there is none. */

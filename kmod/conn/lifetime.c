@@ -120,6 +120,27 @@ static const struct ibs_notify_ops ibs_conn_notify_ops = {
 	.reaped	= ibs_conn_on_notice_reaped,
 };
 
+static bool ibs_conn_hold_feeder(struct ibs_feeder *feeder)
+{
+	return kref_get_unless_zero(&container_of(feeder, struct ibs_conn, feeder)->ref);
+}
+
+static void ibs_conn_poll_feeder(struct ibs_feeder *feeder)
+{
+	struct ibs_conn *conn = container_of(feeder, struct ibs_conn, feeder);
+
+	if (ibs_conn_pending(conn)) {
+		ibs_conn_lock(conn);
+		ibs_conn_unlock(conn);
+	}
+	ibs_conn_put(conn);
+}
+
+static const struct ibs_feeder_ops ibs_conn_feeder_ops = {
+	.hold	= ibs_conn_hold_feeder,
+	.poll	= ibs_conn_poll_feeder,
+};
+
 static void ibs_conn_init(struct ibs_conn *conn, const struct ibs_conn_params *params)
 {
 	const struct ibs_account *account = &conn->account;
@@ -142,6 +163,8 @@ static void ibs_conn_init(struct ibs_conn *conn, const struct ibs_conn_params *p
 	init_waitqueue_head(&conn->waiters);
 	INIT_LIST_HEAD(&conn->flushes);
 	INIT_LIST_HEAD(&conn->owner_node);
+	INIT_LIST_HEAD(&conn->feeder.node);
+	conn->feeder.ops = &ibs_conn_feeder_ops;
 	ibs_window_init(&conn->window, conn->options.recv_limit);
 	ibs_tx_init(&conn->tx, &conn->lock, &conn->options, account);
 	ibs_control_init(&conn->control, &conn->tx);
@@ -268,6 +291,8 @@ static void ibs_conn_free(struct kref *ref)
 	ibs_tx_destroy(&conn->tx);
 	ibs_rx_destroy(&conn->rx);
 	ibs_notify_destroy(&conn->notify);
+	if (conn->queue)
+		ibs_queue_forget(conn->queue, &conn->feeder);
 	ibs_queue_put(conn->queue);
 	ibs_deposit_return(&conn->deposit);
 	ibs_account_close(&conn->account);

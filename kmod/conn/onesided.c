@@ -485,6 +485,19 @@ int ibs_onesided_cancel_one(struct ibs_onesided *os, u64 id)
 	return err;
 }
 
+/* Cancels @batch, if it has been accepted and has not completed. False if some of it is posted. */
+bool ibs_onesided_withdraw(struct ibs_onesided *os, struct ibs_batch *batch)
+{
+	lockdep_assert_held(os->tx->lock);
+
+	if (batch->completed || list_empty(&batch->entry.node))
+		return true;
+	if (batch->started)
+		return false;
+	ibs_onesided_complete(os, batch, IBS_STATUS_CANCELLED);
+	return true;
+}
+
 static bool ibs_onesided_scan_deadlines(struct ibs_onesided *os, struct list_head *list)
 {
 	struct ibs_batch *batch, *next;

@@ -50,6 +50,7 @@ void ibs_onesided_take_error(struct ibs_onesided *os, const struct ibs_qp *qp,
 			     const struct ib_wc *wc);
 unsigned int ibs_onesided_cancel(struct ibs_onesided *os);
 int ibs_onesided_cancel_one(struct ibs_onesided *os, u64 id);
+bool ibs_onesided_withdraw(struct ibs_onesided *os, struct ibs_batch *batch);
 bool ibs_onesided_overdue(struct ibs_onesided *os);
 bool ibs_onesided_done_before(struct ibs_onesided *os, u64 serial);
 

@@ -34,11 +34,21 @@ void ibs_conn_shutdown(struct ibs_conn *conn, int mask)
 /* Takes over a reference to @queue, which may be NULL. */
 void ibs_conn_attach_queue(struct ibs_conn *conn, struct ibs_queue *queue, u64 cookie)
 {
+	struct ibs_queue *old = conn->queue;
+
 	lockdep_assert_held(&conn->lock);
 
-	ibs_queue_put(conn->queue);
+	spin_lock_irq(&conn->owner_lock);
+	if (old)
+		ibs_queue_forget(old, &conn->feeder);
 	conn->queue = queue;
+	/* The next unlock sets this again, and then makes up for a prompt that was lost. */
+	clear_bit(IBS_CONN_PROMPTS, &conn->flags);
+	spin_unlock_irq(&conn->owner_lock);
+
+	ibs_queue_put(old);
 	conn->cookie = cookie;
+	conn->unwatched_before = conn->onesided.next_serial;
 	ibs_notify_deliver(&conn->notify, queue, cookie);
 }
 
@@ -91,6 +101,8 @@ int ibs_conn_submit(struct ibs_conn *conn, struct ibs_batch *batch)
 		return err;
 
 	batch->entry.record.cookie = conn->cookie;
+	if (batch->command)
+		conn->unwatched_before = conn->onesided.next_serial + 1;
 	return batch->flags & IBS_BATCH_ASYNC ? ibs_conn_submit_async(conn, batch) :
 						ibs_onesided_accept(&conn->onesided, batch);
 }
@@ -109,6 +121,15 @@ int ibs_conn_cancel_one(struct ibs_conn *conn, u64 id)
 
 	return conn->state == IBS_STATE_ENDED ? -EPIPE :
 	       ibs_onesided_cancel_one(&conn->onesided, id);
+}
+
+/* Makes a batch complete soon. Only the end of the connection takes one back from the device. */
+void ibs_conn_withdraw(struct ibs_conn *conn, struct ibs_batch *batch)
+{
+	lockdep_assert_held(&conn->lock);
+
+	if (conn->state != IBS_STATE_ENDED && !ibs_onesided_withdraw(&conn->onesided, batch))
+		ibs_conn_fail(conn, IBS_REASON_ABORTED);
 }
 
 /*

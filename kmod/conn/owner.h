@@ -16,6 +16,7 @@ int ibs_conn_check_connected(const struct ibs_conn *conn);
 int ibs_conn_submit(struct ibs_conn *conn, struct ibs_batch *batch);
 unsigned int ibs_conn_cancel(struct ibs_conn *conn);
 int ibs_conn_cancel_one(struct ibs_conn *conn, u64 id);
+void ibs_conn_withdraw(struct ibs_conn *conn, struct ibs_batch *batch);
 void ibs_conn_await_teardown(struct ibs_conn *conn);
 
 /* These two take the lock. */

@@ -152,22 +152,56 @@ static void ibs_conn_kick(struct ibs_conn *conn)
 	mod_delayed_work(ibs_progress_wq, &conn->progress_work, 0);
 }
 
-/* Tells the CQ's handler whether the next CQE must be polled at once, or can wait a jiffy. */
+static void ibs_conn_prompt_queue(struct ibs_conn *conn)
+{
+	lockdep_assert_held(&conn->owner_lock);
+
+	if (conn->queue)
+		ibs_queue_prompt(conn->queue, &conn->feeder);
+}
+
+/* A CQE that can only make records is left to whoever wants those. */
+static noinline unsigned long ibs_conn_urgency_of_records(struct ibs_conn *conn)
+{
+	struct ibs_onesided *os = &conn->onesided;
+
+	if (!conn->queue || conn->queue->timestamps || ibs_onesided_is_due(os) ||
+	    !ibs_onesided_done_before(os, conn->unwatched_before))
+		return BIT(IBS_CONN_URGENT);
+	return BIT(IBS_CONN_PROMPTS);
+}
+
+static unsigned long ibs_conn_urgency(struct ibs_conn *conn)
+{
+	if (conn->sleepers)
+		return 0;
+	if (ibs_tx_unsent(&conn->tx) || ibs_control_is_waiting(&conn->control) ||
+	    conn->wants_space || ibs_tx_owes_receipts(&conn->tx))
+		return BIT(IBS_CONN_URGENT);
+	if (ibs_onesided_busy(&conn->onesided) || conn->notify.in_use)
+		return ibs_conn_urgency_of_records(conn);
+	return 0;
+}
+
+/* Tells the CQ's handler who must poll the next CQE at once, unless it can wait a jiffy. */
 static void ibs_conn_set_urgency(struct ibs_conn *conn)
 {
-	bool urgent = !conn->sleepers &&
-		      (ibs_tx_unsent(&conn->tx) || ibs_control_is_waiting(&conn->control) ||
-		       conn->wants_space || ibs_onesided_busy(&conn->onesided) ||
-		       conn->notify.in_use);
+	const unsigned long mask = BIT(IBS_CONN_URGENT) | BIT(IBS_CONN_PROMPTS);
+	unsigned long urgency = ibs_conn_urgency(conn);
 
-	if (urgent == test_bit(IBS_CONN_URGENT, &conn->flags))
+	if (urgency == (READ_ONCE(conn->flags) & mask))
 		return;
 
-	assign_bit(IBS_CONN_URGENT, &conn->flags, urgent);
-	/* Pairs with the barrier in ibs_conn_on_completion(). */
-	smp_mb__after_atomic();
-	if (urgent && test_bit(IBS_CONN_PENDING, &conn->flags))
+	/* It is fully ordered, and pairs with the barrier in ibs_conn_on_completion(). */
+	if (!(set_mask_bits(&conn->flags, mask, urgency) & BIT(IBS_CONN_PENDING)))
+		return;
+	if (urgency & BIT(IBS_CONN_URGENT)) {
 		ibs_conn_kick(conn);
+	} else if (urgency) {
+		spin_lock_irq(&conn->owner_lock);
+		ibs_conn_prompt_queue(conn);
+		spin_unlock_irq(&conn->owner_lock);
+	}
 }
 
 static void ibs_conn_report_pressure(struct ibs_conn *conn)
@@ -184,6 +218,8 @@ static void ibs_conn_wake_flushes(struct ibs_conn *conn)
 	list_for_each_entry_safe(waiter, next, &conn->flushes, flush_node) {
 		if (!ibs_waiter_is_flushed(conn, waiter)) {
 			ibs_tx_want_ack_at(&conn->tx, waiter->written);
+			if (conn->tx.given_back < waiter->borrowed)
+				ibs_tx_hasten_pages(&conn->tx, waiter->written);
 			return;
 		}
 		list_del_init(&waiter->flush_node);
@@ -255,13 +291,15 @@ static void ibs_conn_on_completion(struct ibs_qp *qp)
 	unsigned long irq_flags;
 
 	set_bit(IBS_CONN_PENDING, &conn->flags);
-	/* Orders the flag before the reads of IBS_CONN_URGENT and of the wait queues. */
+	/* Orders the flag before the reads of the urgency and of the wait queues. */
 	smp_mb__after_atomic();
 
 	spin_lock_irqsave(&conn->owner_lock, irq_flags);
 	conn->completion_events++;
 	if (conn->owner_ops && conn->owner_ops->wake)
 		conn->owner_ops->wake(conn->owner);
+	if (test_bit(IBS_CONN_PROMPTS, &conn->flags))
+		ibs_conn_prompt_queue(conn);
 	spin_unlock_irqrestore(&conn->owner_lock, irq_flags);
 	/* The barrier above pairs with the one in ibs_waiter_start(). */
 	if (waitqueue_active(&conn->waiters))

@@ -13,6 +13,7 @@
  *	conn->lock
  *	the driver's locks
  *	conn->owner_lock
+ *	its queue's prompt_lock
  * No user memory is faulted in, and no peer waited for, under conn->lock.
  */
 #ifndef IBS_CONN_PROGRESS_H

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A writer copies bytes into the last buffer of the unsent list.
+ * A writer copies bytes into the last buffer of the unsent list, or adds borrowed ones.
  * ibs_tx_transmit() cuts that list into messages, each as large as the receive
  * that it will land in. A buffer is reused once its last byte is both acknowledged
  * and confirmed: a device's acknowledgment does not show that the peer's module has it.
@@ -19,6 +19,38 @@ void ibs_tx_init(struct ibs_tx *tx, struct mutex *lock, const struct ibs_options
 	ibs_kpool_init(&tx->pool, account, IBS_TX_MIN_BUFFER, 1);
 	INIT_LIST_HEAD(&tx->unsent);
 	INIT_LIST_HEAD(&tx->in_flight);
+	__skb_queue_head_init(&tx->receipts);
+}
+
+/* For a buffer that no lane will read again. ibs_tx_settle() must follow. */
+static void ibs_tx_put(struct ibs_tx *tx, struct ibs_kbuf *buffer)
+{
+	if (buffer->is_borrowed) {
+		tx->given_back += buffer->size;
+		ibs_kbuf_give_back(buffer);
+	} else {
+		tx->slack -= buffer->size - buffer->limit;
+		ibs_kbuf_put(buffer);
+	}
+}
+
+static void ibs_tx_settle(struct ibs_tx *tx)
+{
+	if (likely(!tx->pool.nr_shells))
+		return;
+	ibs_kpool_settle(&tx->pool);
+	ibs_receipts_give(&tx->receipts, tx->given_back);
+}
+
+/* Spares the buffer that a writer is filling. */
+static void ibs_tx_put_all(struct ibs_tx *tx, struct list_head *list)
+{
+	const struct ibs_kbuf *filled = tx->filling ? ibs_kbuf_last(&tx->unsent) : NULL;
+	struct ibs_kbuf *buffer;
+
+	while ((buffer = ibs_kbuf_first(list)) && buffer != filled)
+		ibs_tx_put(tx, buffer);
+	ibs_tx_settle(tx);
 }
 
 /* Leaves the idle pool with a buffer of its present size, if memory allows. */
@@ -55,13 +87,14 @@ void ibs_tx_discard(struct ibs_tx *tx)
 {
 	lockdep_assert_held(tx->lock);
 
-	ibs_kbuf_put_all(&tx->in_flight);
-	if (!tx->filling)
-		ibs_kbuf_put_all(&tx->unsent);
+	ibs_tx_put_all(tx, &tx->in_flight);
+	ibs_tx_put_all(tx, &tx->unsent);
 }
 
 void ibs_tx_destroy(struct ibs_tx *tx)
 {
+	ibs_tx_put_all(tx, &tx->in_flight);
+	ibs_tx_put_all(tx, &tx->unsent);
 	ibs_kpool_destroy(&tx->pool);
 }
 
@@ -105,10 +138,12 @@ static struct ibs_kbuf *ibs_tx_extend(struct ibs_tx *tx, u32 demand, struct list
 		buffer = ibs_kbuf_get(&tx->pool);
 	else
 		buffer = ibs_kbuf_get_anyway(&tx->pool);
-	if (buffer)
-		list_add_tail(&buffer->node, list);
-	else
+	if (!buffer) {
 		ibs_tx_starve(tx);
+		return NULL;
+	}
+	buffer->limit = buffer->size;
+	list_add_tail(&buffer->node, list);
 	return buffer;
 }
 
@@ -126,14 +161,29 @@ u32 ibs_tx_reserve(struct ibs_tx *tx, size_t wanted, void **room)
 	if (!len)
 		return 0;
 
-	if (!buffer || buffer->end == buffer->size) {
-		buffer = ibs_tx_extend(tx, ibs_tx_unsent(tx) + len, &tx->unsent);
+	if (!buffer || buffer->end == buffer->limit) {
+		u32 backlog = buffer && buffer->is_borrowed ? 0 : ibs_tx_unsent(tx);
+
+		buffer = ibs_tx_extend(tx, backlog + len, &tx->unsent);
 		if (!buffer)
 			return 0;
 	}
 	tx->filling = true;
 	*room = buffer->data + buffer->end;
-	return min(len, buffer->size - buffer->end);
+	return min(len, buffer->limit - buffer->end);
+}
+
+static void ibs_tx_note_written(struct ibs_tx *tx, u32 len)
+{
+	if (!ibs_tx_unacked(tx)) {
+		tx->was_idle = !tx->written ||
+			       time_is_before_jiffies(tx->progress_at + IBS_TX_ACK_DELAY);
+		tx->progress_at = jiffies;
+	}
+	if (!tx->more)
+		tx->more_from = tx->written;
+	tx->written += len;
+	tx->more = true;
 }
 
 /* Takes @len bytes of the room. Until ibs_tx_end_write(), only full messages are cut from them. */
@@ -141,15 +191,94 @@ void ibs_tx_commit(struct ibs_tx *tx, u32 len)
 {
 	lockdep_assert_held(tx->lock);
 
-	if (!ibs_tx_unacked(tx)) {
-		tx->was_idle = !tx->written ||
-			       time_is_before_jiffies(tx->progress_at + IBS_TX_ACK_DELAY);
-		tx->progress_at = jiffies;
-	}
 	ibs_kbuf_last(&tx->unsent)->end += len;
-	tx->written += len;
 	tx->filling = false;
-	tx->more = true;
+	ibs_tx_note_written(tx, len);
+}
+
+/* For a buffer that is full, and posted to its last byte. */
+static void ibs_tx_launch(struct ibs_tx *tx, struct ibs_kbuf *buffer)
+{
+	buffer->stream_end = tx->posted;
+	buffer->message = tx->last_data;
+	list_move_tail(&buffer->node, &tx->in_flight);
+}
+
+/* Gives up the room in the last buffer, so that another may follow it. */
+static void ibs_tx_seal(struct ibs_tx *tx)
+{
+	struct ibs_kbuf *buffer = ibs_kbuf_last(&tx->unsent);
+
+	if (!buffer)
+		return;
+
+	tx->slack += buffer->limit - buffer->end;
+	buffer->limit = buffer->end;
+	if (!buffer->end)
+		ibs_tx_put(tx, buffer);
+	else if (buffer->start == buffer->end)
+		ibs_tx_launch(tx, buffer);
+}
+
+/* The limit on slack keeps copied and borrowed bytes in turn from taking a buffer each. */
+bool ibs_tx_may_borrow(struct ibs_tx *tx)
+{
+	lockdep_assert_held(tx->lock);
+
+	return tx->slack < tx->options->send_limit && ibs_kpool_may_borrow(&tx->pool);
+}
+
+/*
+ * Writes the @runs with no copy, as ibs_tx_commit() does, and owes @ubuf a receipt for them if
+ * that is given. Returns how many it has taken over, which are fewer if memory is short.
+ */
+u32 ibs_tx_borrow(struct ibs_tx *tx, const struct ibs_run *runs, u32 count, struct ubuf_info *ubuf)
+{
+	struct ibs_receipt *receipt = ubuf ? ibs_receipts_owe(&tx->receipts, ubuf) : NULL;
+	struct ibs_kbuf *buffer;
+	u32 taken, len = 0;
+
+	lockdep_assert_held(tx->lock);
+	if (ubuf && !receipt)
+		return 0;
+
+	ibs_tx_seal(tx);
+	for (taken = 0; taken < count; taken++) {
+		buffer = ibs_kbuf_borrow(&tx->pool, runs[taken]);
+		if (!buffer)
+			break;
+		buffer->limit = buffer->end;
+		list_move_tail(&buffer->node, &tx->unsent);
+		len += buffer->end;
+	}
+	ibs_tx_note_written(tx, len);
+	tx->borrowed += len;
+	if (receipt)
+		*receipt = (struct ibs_receipt) { tx->borrowed, tx->written };
+	ibs_kpool_settle(&tx->pool);
+	ibs_receipts_give(&tx->receipts, tx->given_back);
+	return taken;
+}
+
+/* A program waits for the pages before @position. Once they are posted, asks for what it takes. */
+void ibs_tx_hasten_pages(struct ibs_tx *tx, u64 position)
+{
+	const struct ibs_kbuf *oldest = ibs_kbuf_first(&tx->in_flight);
+
+	if (tx->posted < position || !oldest)
+		return;
+	if (tx->signalled < position)
+		ibs_tx_want_ack(tx);
+	if (!ibs_tx_is_confirmed(tx, oldest->message))
+		ibs_tx_confirm_posted(tx);
+}
+
+/* For a socket that has closed. Each receipt for its error queue holds it, and so the module. */
+void ibs_tx_drop_socket_receipts(struct ibs_tx *tx)
+{
+	lockdep_assert_held(tx->lock);
+
+	ibs_receipts_drop_sockets(&tx->receipts);
 }
 
 void ibs_tx_end_write(struct ibs_tx *tx, bool more)
@@ -170,7 +299,7 @@ void ibs_tx_end_write(struct ibs_tx *tx, bool more)
 int ibs_tx_write(struct ibs_tx *tx, const void *data, u32 len)
 {
 	struct ibs_kbuf *buffer = ibs_kbuf_last(&tx->unsent);
-	u32 room = buffer ? buffer->size - buffer->end : 0;
+	u32 room = buffer ? buffer->limit - buffer->end : 0;
 	LIST_HEAD(fresh);
 
 	lockdep_assert_held(tx->lock);
@@ -187,11 +316,11 @@ int ibs_tx_write(struct ibs_tx *tx, const void *data, u32 len)
 		u32 piece;
 
 		buffer = ibs_kbuf_last(&tx->unsent);
-		if (!buffer || buffer->end == buffer->size) {
+		if (!buffer || buffer->end == buffer->limit) {
 			buffer = ibs_kbuf_first(&fresh);
 			list_move_tail(&buffer->node, &tx->unsent);
 		}
-		piece = min(len, buffer->size - buffer->end);
+		piece = min(len, buffer->limit - buffer->end);
 		memcpy(buffer->data + buffer->end, data, piece);
 		ibs_tx_commit(tx, piece);
 		data += piece;
@@ -258,11 +387,8 @@ static void ibs_tx_gather(struct ibs_tx *tx, struct ibs_qp *qp, struct ib_send_w
 		buffer->start += piece;
 		tx->posted += piece;
 		len -= piece;
-		if (buffer->start == buffer->size) {
-			buffer->stream_end = tx->posted;
-			buffer->message = tx->last_data;
-			list_move_tail(&buffer->node, &tx->in_flight);
-		}
+		if (buffer->start == buffer->limit)
+			ibs_tx_launch(tx, buffer);
 	}
 	ibs_qp_mark_stream(qp, tx->posted);
 }
@@ -298,7 +424,8 @@ static bool ibs_tx_hold(struct ibs_tx *tx, const struct ibs_lane *lane, bool *co
 	if (tx->posted < tx->pushed)
 		return false;
 	/* A writer that has no room cannot fill the message. */
-	*corked = (tx->options->cork || tx->more) && ibs_tx_writable(tx);
+	*corked = (tx->options->cork || (tx->more && tx->posted >= tx->more_from)) &&
+		  ibs_tx_writable(tx);
 	return *corked || (!tx->options->nodelay && ibs_sendq_awaits_signal(&lane->qp.sendq));
 }
 
@@ -309,7 +436,7 @@ static void ibs_tx_park(struct ibs_tx *tx, u32 room)
 
 	if (tx->filling || tx->more || tx->replying || tx->shut || tx->options->notsent_lowat)
 		return;
-	tx->parked_room = min3(room, buffer->size - buffer->end, ibs_tx_space(tx));
+	tx->parked_room = min3(room, buffer->limit - buffer->end, ibs_tx_space(tx));
 }
 
 /* Builds the next data message, unless its bytes should wait. The lane has room for it. */
@@ -436,13 +563,15 @@ void ibs_tx_release(struct ibs_tx *tx, struct ibs_lane *lane)
 	lockdep_assert_held(tx->lock);
 
 	while ((buffer = ibs_kbuf_first(&tx->in_flight)) && buffer->stream_end <= tx->acked &&
-	       buffer->message <= tx->confirmed) {
+	       ibs_tx_is_confirmed(tx, buffer->message)) {
 		tx->kept_from = max(tx->kept_from, buffer->stream_end);
 		tx->starved = false;
-		ib_dma_sync_single_for_cpu(lane->qp.device, buffer->dma, buffer->size,
-					   DMA_TO_DEVICE);
-		ibs_kbuf_put(buffer);
+		if (!buffer->is_borrowed)
+			ib_dma_sync_single_for_cpu(lane->qp.device, buffer->dma, buffer->size,
+						   DMA_TO_DEVICE);
+		ibs_tx_put(tx, buffer);
 	}
+	ibs_tx_settle(tx);
 }
 
 static u32 ibs_tx_find_kept(const struct list_head *list, u64 *end, u64 position, const void **data)
@@ -503,7 +632,7 @@ bool ibs_tx_rewind(struct ibs_tx *tx, struct ibs_lane *lane, const struct ibs_co
 		return false;
 
 	ibs_tx_take_back(tx, ibs_tx_sent(tx) - peer->bytes);
-	ibs_kbuf_put_all(&tx->in_flight);
+	ibs_tx_put_all(tx, &tx->in_flight);
 	ibs_qp_start_stream(&lane->qp, tx->posted);
 	tx->kept_from = tx->posted;
 	tx->signalled = tx->posted;
@@ -535,8 +664,8 @@ void ibs_tx_trim(struct ibs_tx *tx)
 	lockdep_assert_held(tx->lock);
 
 	if (idle) {
-		ibs_kbuf_put_all(&tx->in_flight);
-		ibs_kbuf_put_all(&tx->unsent);
+		ibs_tx_put_all(tx, &tx->in_flight);
+		ibs_tx_put_all(tx, &tx->unsent);
 		tx->kept_from = tx->posted;
 	}
 	ibs_kpool_review(&tx->pool);

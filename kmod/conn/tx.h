@@ -8,12 +8,15 @@
 #ifndef IBS_CONN_TX_H
 #define IBS_CONN_TX_H
 
+#include "conn/receipt.h"
 #include "lane/lane.h"
 
 #define IBS_NO_GATE		U64_MAX
 /* Memory that an idle sender keeps rather than spend a message to free. */
 #define IBS_TX_IDLE_MEMORY	SZ_16K
 #define IBS_TX_MIN_BUFFER	SZ_4K
+/* What a long write gathers for one doorbell, while the device is busy. */
+#define IBS_TX_POST_SIZE	SZ_256K
 /* The longest that sent bytes go without a request for their CQE: TCP's delayed ACK. */
 #define IBS_TX_ACK_DELAY	(HZ / 5)
 /* A little less than the default IBS_ACK_TIMEOUT. */
@@ -41,6 +44,7 @@ struct ibs_tx {
 	u64 gate;			/* bytes from here on wait for a batch */
 	u64 ack_wanted;			/* a CQE is to follow this position once it is posted */
 	u64 pushed;			/* nothing before this waits for more to join it */
+	u64 more_from;			/* @more holds back no write that ended before this */
 	bool wants_signal;		/* a signalled message must go, even an empty one */
 
 	/* Messages of all types are numbered from 1, through all lanes. */
@@ -51,6 +55,11 @@ struct ibs_tx {
 	u64 confirmed;			/* the last that the peer's module is known to have */
 	u64 confirm_wanted;		/* @confirmed must reach this without other traffic */
 	u64 confirm_asked;		/* the last CONFIRM that asked for an answer */
+
+	/* Sending with no copy. */
+	u64 borrowed, given_back;	/* running totals of bytes in borrowed buffers */
+	u32 slack;			/* room left unused, because a borrowed buffer followed */
+	struct sk_buff_head receipts;
 
 	/* Batching of small writes. */
 	u32 parked_room;		/* see ibs_tx_parked_room() */
@@ -79,6 +88,10 @@ u32 ibs_tx_space(const struct ibs_tx *tx);
 bool ibs_tx_writable(const struct ibs_tx *tx);
 u32 ibs_tx_reserve(struct ibs_tx *tx, size_t wanted, void **room);
 void ibs_tx_commit(struct ibs_tx *tx, u32 len);
+bool ibs_tx_may_borrow(struct ibs_tx *tx);
+u32 ibs_tx_borrow(struct ibs_tx *tx, const struct ibs_run *runs, u32 count, struct ubuf_info *ubuf);
+void ibs_tx_hasten_pages(struct ibs_tx *tx, u64 position);
+void ibs_tx_drop_socket_receipts(struct ibs_tx *tx);
 void ibs_tx_end_write(struct ibs_tx *tx, bool more);
 int ibs_tx_write(struct ibs_tx *tx, const void *data, u32 len);
 void ibs_tx_shut(struct ibs_tx *tx);
@@ -105,6 +118,44 @@ static inline u32 ibs_tx_unacked(const struct ibs_tx *tx)
 	return tx->written - tx->acked;
 }
 
+static inline bool ibs_tx_has_borrowed(const struct ibs_tx *tx)
+{
+	return tx->borrowed != tx->given_back;
+}
+
+/* Also counts borrowed bytes that a resume may yet read, whose pages the program must leave. */
+static inline u32 ibs_tx_queued(const struct ibs_tx *tx)
+{
+	return tx->written - (ibs_tx_has_borrowed(tx) ? min(tx->acked, tx->kept_from) : tx->acked);
+}
+
+static inline bool ibs_tx_owes_receipts(const struct ibs_tx *tx)
+{
+	return skb_queue_len(&tx->receipts);
+}
+
+/* Needs no lock. */
+static inline u32 ibs_tx_count_receipts(const struct ibs_tx *tx)
+{
+	return skb_queue_len_lockless(&tx->receipts);
+}
+
+static inline struct ubuf_info *ibs_tx_last_ubuf(const struct ibs_tx *tx)
+{
+	return skb_zcopy(skb_peek_tail(&tx->receipts));
+}
+
+/* For bytes that were copied. It follows the other receipts, unless memory is short. */
+static inline void ibs_tx_owe_receipt(struct ibs_tx *tx, struct ubuf_info *ubuf)
+{
+	ibs_receipts_owe(&tx->receipts, ubuf);
+}
+
+static inline bool ibs_tx_ends_borrowed(struct ibs_tx *tx)
+{
+	return !list_empty(&tx->unsent) && ibs_kbuf_last(&tx->unsent)->is_borrowed;
+}
+
 static inline u64 ibs_tx_sent(const struct ibs_tx *tx)
 {
 	return tx->posted - tx->skipped;
@@ -118,6 +169,13 @@ static inline u64 ibs_tx_written(const struct ibs_tx *tx)
 static inline bool ibs_tx_is_shut(const struct ibs_tx *tx)
 {
 	return tx->shut;
+}
+
+/* For a writer that has more to write. */
+static inline bool ibs_tx_should_post(const struct ibs_tx *tx, const struct ibs_lane *lane)
+{
+	return ibs_tx_unsent(tx) >= IBS_TX_POST_SIZE || tx->options->nodelay ||
+	       !ibs_sendq_awaits_signal(&lane->qp.sendq) || tx->options->notsent_lowat;
 }
 
 /* Whether bytes are unsent that the program has not corked. */
@@ -137,7 +195,7 @@ static inline bool ibs_tx_wants_trim(const struct ibs_tx *tx)
 {
 	/* A large size is itself trimmed, or one small write would take a large buffer. */
 	return tx->pool.memory > IBS_TX_IDLE_MEMORY || tx->pool.size > IBS_TX_IDLE_MEMORY ||
-	       tx->starved;
+	       tx->starved || tx->pool.nr_shells;
 }
 
 /* Whether some bytes are posted with no CQE to follow them. */
@@ -224,6 +282,8 @@ static inline void ibs_tx_transmit(struct ibs_tx *tx, struct ibs_lane *lane)
 {
 	if (ibs_tx_unsent(tx) || tx->corked || tx->stalled)
 		ibs_tx_transmit_data(tx, lane);
+	if (unlikely(ibs_tx_owes_receipts(tx)))
+		ibs_tx_hasten_pages(tx, ibs_receipt_of(skb_peek(&tx->receipts))->position);
 
 	/* Only after SO_SNDBUF has shrunk can unsignalled bytes alone fill half of it. */
 	if (tx->posted - tx->signalled >= tx->options->send_limit / 2 ||

@@ -34,6 +34,7 @@ void ibs_waiter_start_flush(struct ibs_conn *conn, struct ibs_waiter *waiter)
 	ibs_waiter_start(conn, waiter);
 	waiter->serial = conn->onesided.next_serial;
 	waiter->written = conn->tx.written;
+	waiter->borrowed = conn->tx.borrowed;
 	list_add_tail(&waiter->flush_node, &conn->flushes);
 }
 

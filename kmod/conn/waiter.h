@@ -8,9 +8,9 @@
 struct ibs_waiter {
 	struct wait_queue_entry entry;
 
-	/* For a flush: the first batch and the first stream byte that it does not wait for. */
+	/* For a flush: the first batch, stream byte and borrowed byte that it does not wait for. */
 	struct list_head flush_node;
-	u64 serial, written;
+	u64 serial, written, borrowed;
 };
 
 void ibs_waiter_start(struct ibs_conn *conn, struct ibs_waiter *waiter);
@@ -21,7 +21,7 @@ void ibs_waiter_finish(struct ibs_conn *conn, struct ibs_waiter *waiter);
 
 static inline bool ibs_waiter_is_flushed(struct ibs_conn *conn, const struct ibs_waiter *waiter)
 {
-	return conn->tx.acked >= waiter->written &&
+	return conn->tx.acked >= waiter->written && conn->tx.given_back >= waiter->borrowed &&
 	       ibs_onesided_done_before(&conn->onesided, waiter->serial);
 }
 

@@ -20,6 +20,7 @@ void ibs_kpool_init(struct ibs_kpool *pool, const struct ibs_account *account, u
 		.max_allowance = SIZE_MAX,
 		.ceiling = SIZE_MAX,
 	};
+	INIT_LIST_HEAD(&pool->shells);
 	INIT_LIST_HEAD(&pool->all);
 	INIT_LIST_HEAD(&pool->spares);
 	INIT_LIST_HEAD(&pool->leftovers);
@@ -226,10 +227,99 @@ void ibs_kbuf_put_all(struct list_head *list)
 		ibs_kbuf_put(ibs_kbuf_first(list));
 }
 
+static u32 ibs_run_pages(struct ibs_run run)
+{
+	return PFN_UP(offset_in_page(run.data) + run.len);
+}
+
+static size_t ibs_run_cost(struct ibs_run run)
+{
+	return ibs_kbuf_cost(ibs_run_pages(run) << PAGE_SHIFT);
+}
+
+void ibs_run_put(struct ibs_run run)
+{
+	u32 count = ibs_run_pages(run);
+
+	while (count--)
+		put_page(virt_to_page(run.data + count * PAGE_SIZE));
+}
+
+/* A copy takes less of memory that is short, and a mapping that bounces is a copy anyway. */
+bool ibs_kpool_may_borrow(struct ibs_kpool *pool)
+{
+	return !IS_ENABLED(CONFIG_HIGHMEM) && pool->max_allowance == SIZE_MAX &&
+	       ibs_budget_allowance(pool->account) == SIZE_MAX;
+}
+
+static noinline bool ibs_kpool_add_shell(struct ibs_kpool *pool)
+{
+	struct mem_cgroup *old = set_active_memcg(pool->account->memcg);
+	struct ibs_kbuf *shell = kzalloc(sizeof(*shell), IBS_GFP_NO_OOM);
+
+	set_active_memcg(old);
+	if (!shell)
+		return false;
+
+	shell->pool = pool;
+	shell->is_borrowed = true;
+	list_add(&shell->node, &pool->shells);
+	list_add(&shell->pool_node, &pool->all);
+	pool->nr_shells++;
+	return true;
+}
+
+/*
+ * A full buffer that takes over the references of @run, or NULL. The caller moves it to a
+ * list of its own. After some calls of this or the next, it calls ibs_kpool_settle().
+ */
+struct ibs_kbuf *ibs_kbuf_borrow(struct ibs_kpool *pool, struct ibs_run run)
+{
+	struct ibs_kbuf *buffer;
+
+	if (list_empty(&pool->shells) && !ibs_kpool_add_shell(pool))
+		return NULL;
+
+	buffer = list_first_entry(&pool->shells, struct ibs_kbuf, node);
+	buffer->data = run.data;
+	buffer->size = run.len;
+	if (!ibs_kbuf_map(pool, buffer))
+		return NULL;
+
+	buffer->start = 0;
+	buffer->end = run.len;
+	pool->borrowed_cost += ibs_run_cost(run);
+	return buffer;
+}
+
+/* As ibs_kbuf_put(), for a borrowed buffer. */
+void ibs_kbuf_give_back(struct ibs_kbuf *buffer)
+{
+	struct ibs_run run = { buffer->data, buffer->size };
+	struct ibs_kpool *pool = buffer->pool;
+
+	ibs_kbuf_unmap(pool, buffer);
+	ibs_run_put(run);
+	pool->borrowed_cost -= ibs_run_cost(run);
+	list_move(&buffer->node, &pool->shells);
+}
+
+void ibs_kpool_settle(struct ibs_kpool *pool)
+{
+	ibs_budget_add_buffers(pool->account, pool->borrowed_cost - pool->settled_cost);
+	pool->settled_cost = pool->borrowed_cost;
+}
+
 static void ibs_kpool_free_idle(struct ibs_kpool *pool, u32 keep)
 {
 	struct ibs_kbuf *buffer;
 
+	while ((buffer = ibs_kbuf_first(&pool->shells))) {
+		list_del(&buffer->node);
+		list_del(&buffer->pool_node);
+		pool->nr_shells--;
+		kfree(buffer);
+	}
 	while (pool->count > keep &&
 	       (buffer = ibs_kpool_take_leftover(pool) ?: ibs_kpool_take_spare(pool)))
 		ibs_kbuf_free(buffer);
@@ -285,10 +375,12 @@ size_t ibs_kpool_stop(struct ibs_kpool *pool)
 	return pool->prepaid;
 }
 
+/* Every borrowed buffer has been given back. */
 void ibs_kpool_destroy(struct ibs_kpool *pool)
 {
 	struct ibs_kbuf *buffer, *next;
 
+	ibs_kpool_free_idle(pool, 0);
 	list_for_each_entry_safe(buffer, next, &pool->all, pool_node)
 		ibs_kbuf_free(buffer);
 }

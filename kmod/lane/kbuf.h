@@ -2,6 +2,7 @@
 /*
  * Kernel buffers for stream data, recycled so that a message allocates nothing.
  * A pool belongs to the connection, and is mapped for one lane's device at a time.
+ * A borrowed buffer is a run of a program's pages, which is sent from where it is.
  */
 #ifndef IBS_LANE_KBUF_H
 #define IBS_LANE_KBUF_H
@@ -13,6 +14,12 @@
 
 struct ibs_kpool;
 
+/* Bytes that follow each other in memory. It holds one reference to each of their pages. */
+struct ibs_run {
+	u8 *data;
+	u32 len;
+};
+
 struct ibs_kbuf {
 	struct list_head node;		/* for whoever holds the buffer */
 	struct ibs_kpool *pool;
@@ -22,10 +29,12 @@ struct ibs_kbuf {
 	u32 size;
 	u32 start, end;			/* the bytes that are still to be passed on */
 	bool is_stale;			/* an earlier lane filled it, so it is not mapped */
+	bool is_borrowed;
 	union {
 		struct {		/* sending */
 			u64 stream_end;	/* the position after its last byte */
 			u64 message;	/* the number of the message that has that byte */
+			u32 limit;	/* it is full when @end is here */
 		};
 		struct {		/* receiving */
 			struct ib_recv_wr wr;
@@ -55,6 +64,11 @@ struct ibs_kpool {
 	size_t max_allowance;		/* beyond @prepaid, whatever the budget allows */
 	size_t ceiling;			/* at the last review; SIZE_MAX without pressure */
 
+	/* Borrowed buffers count for none of the above, but are of IBS_BUDGET_BUFFERS too. */
+	size_t borrowed_cost, settled_cost;
+	u32 nr_shells;			/* structs for them, in use or in @shells */
+	struct list_head shells;
+
 	struct list_head all;
 	struct list_head spares;
 	struct list_head leftovers;	/* idle too, but used only if no better can be had */
@@ -73,6 +87,12 @@ struct ibs_kbuf *ibs_kbuf_get_anyway(struct ibs_kpool *pool);
 struct ibs_kbuf *ibs_kbuf_get(struct ibs_kpool *pool);
 void ibs_kbuf_put(struct ibs_kbuf *buffer);
 void ibs_kbuf_put_all(struct list_head *list);
+
+void ibs_run_put(struct ibs_run run);
+bool ibs_kpool_may_borrow(struct ibs_kpool *pool);
+struct ibs_kbuf *ibs_kbuf_borrow(struct ibs_kpool *pool, struct ibs_run run);
+void ibs_kbuf_give_back(struct ibs_kbuf *buffer);
+void ibs_kpool_settle(struct ibs_kpool *pool);
 
 static inline size_t ibs_kbuf_cost(u32 size)
 {

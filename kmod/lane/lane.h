@@ -112,6 +112,13 @@ static inline bool ibs_lane_lacks_receives(const struct ibs_lane *lane)
 	return lane->nr_receives < lane->max_receives;
 }
 
+/* Whether the peer is owed credit, or enough receives are missing to make up a grant. */
+static inline bool ibs_lane_should_grant(const struct ibs_lane *lane)
+{
+	return ibs_credit_update_due(&lane->credit) ||
+	       lane->nr_receives + lane->credit.batch < lane->max_receives;
+}
+
 /*
  * Accounts for the @message that ibs_lane_parse_message() gave, which the caller
  * must then take off its list. False, with nothing done, if it breaks flow control.

@@ -28,12 +28,12 @@ struct ibs_builder {
 	int keys_error;
 
 	struct ibs_reader piece_reader, request_reader;
-	struct ibs_piece pieces[IBS_COPY_AHEAD];
-	struct ibs_request requests[IBS_COPY_AHEAD];
+	struct ibs_piece *pieces;	/* the readers' buffers */
+	struct ibs_request *requests;
 };
 
 /* Returns the index of the next item in @buffer. */
-static int ibs_read_next(struct ibs_reader *reader, void *buffer, size_t size)
+static __always_inline int ibs_read_next(struct ibs_reader *reader, void *buffer, size_t size)
 {
 	if (reader->next < reader->count)
 		return reader->next++;
@@ -130,7 +130,11 @@ static int ibs_build_request(struct ibs_builder *builder, const struct ibs_reque
 static int ibs_build_spans(struct ibs_batch *batch, const struct ibs_submit *submit,
 			   struct ibs_pd *pd)
 {
+	struct ibs_request request_buffer[IBS_COPY_AHEAD] __uninitialized;
+	struct ibs_piece piece_buffer[IBS_COPY_AHEAD] __uninitialized;
 	struct ibs_builder builder = {
+		.pieces = piece_buffer,
+		.requests = request_buffer,
 		.batch = batch,
 		.pd = pd,
 		.access = ibs_batch_is_read(batch) ? IBS_ACCESS_DESTINATION : IBS_ACCESS_SOURCE,
@@ -225,6 +229,7 @@ struct ibs_batch *ibs_batch_build(const struct ibs_submit *submit, struct ibs_pd
 	batch->entry.record.immediate = submit->immediate;
 	batch->has_deadline = submit->timeout_ms;
 	batch->deadline = jiffies + msecs_to_jiffies(submit->timeout_ms) + 1;
+	INIT_LIST_HEAD(&batch->entry.node);
 	INIT_LIST_HEAD(&batch->gate_node);
 
 	err = ibs_batch_load(batch, submit, pd);
@@ -263,7 +268,7 @@ void ibs_batch_complete(struct ibs_batch *batch)
 		woken_wake_function(batch->waiter, TASK_NORMAL, 0, NULL);
 
 	if (!queue || !ibs_queue_deliver(queue, &batch->entry))
-		ibs_batch_put(batch);
+		batch->entry.release(&batch->entry);
 	ibs_queue_put(queue);
 }
 

@@ -18,6 +18,7 @@ struct ibs_batch {
 	struct ibs_entry entry;		/* its record; its node lists it until it completes */
 	u64 bytes;
 	struct ibs_queue *queue;	/* where it has reserved room, if it is asynchronous */
+	void *command;			/* or that of io_uring, which entry.release() then ends */
 
 	/* Until it completes. */
 	const struct ibs_account *account;	/* its connection's, which pays @charge */

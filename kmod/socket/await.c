@@ -31,6 +31,8 @@ static int ibs_flush_locked(struct ibs_conn *conn, long timeout)
 		return -ENOTCONN;
 
 	ibs_tx_push(&conn->tx);
+	if (ibs_tx_has_borrowed(&conn->tx))
+		ibs_tx_confirm_posted(&conn->tx);
 	ibs_waiter_start_flush(conn, &waiter);
 	err = ibs_await_flush(conn, &waiter, timeout);
 	ibs_waiter_finish(conn, &waiter);

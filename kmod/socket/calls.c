@@ -520,6 +520,9 @@ int ibs_socket_release(struct socket *sock)
 	release_sock(sk);
 
 	if (conn) {
+		ibs_conn_lock_to_look(conn);
+		ibs_tx_drop_socket_receipts(&conn->tx);
+		ibs_conn_unlock(conn);
 		if (lingers && sk->sk_lingertime && !(current->flags & PF_EXITING)) {
 			ibs_conn_hurry_teardown(conn);
 			wait_for_completion_interruptible_timeout(&conn->torn_down,

@@ -3,14 +3,25 @@
 #include <linux/module.h>
 
 #include "socket/sock.h"
+#include "stream/lend.h"
 
 static int ibs_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
 {
 	return ibs_stream_sendmsg(&ibs_sk(sock->sk)->stream, msg, len);
 }
 
+/* The error queue has only receipts. They come as they do on TCP of the socket's family. */
+static noinline int ibs_recv_receipt(struct sock *sk, struct msghdr *msg, size_t len)
+{
+	if (READ_ONCE(ibs_sk(sk)->family) == AF_INET6)
+		return sock_recv_errqueue(sk, msg, len, SOL_IPV6, IPV6_RECVERR);
+	return sock_recv_errqueue(sk, msg, len, SOL_IP, IP_RECVERR);
+}
+
 static int ibs_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, int flags)
 {
+	if (unlikely(flags & MSG_ERRQUEUE))
+		return ibs_recv_receipt(sock->sk, msg, len);
 	return ibs_stream_recvmsg(&ibs_sk(sock->sk)->stream, msg, len, flags);
 }
 
@@ -59,6 +70,7 @@ static const struct proto_ops ibs_socket_ops = {
 	.recvmsg	= ibs_recvmsg,
 	.mmap		= sock_no_mmap,
 	.set_rcvlowat	= ibs_set_rcvlowat,
+	IBS_SENDPAGE_OP(ibs_lend_page)
 	IBS_SPLICE_EOF_OP(ibs_splice_eof)
 };
 

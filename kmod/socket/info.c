@@ -25,7 +25,8 @@ void ibs_sock_get_info(struct ibs_sock *isk, struct ibs_info *info)
 	struct ibs_failure failure;
 
 	memset(info, 0, sizeof(*info));
-	info->features = IBS_FEATURE_STREAM | IBS_FEATURE_RDMA | IBS_FEATURE_RESUME;
+	info->features = IBS_FEATURE_STREAM | IBS_FEATURE_RDMA | IBS_FEATURE_RESUME |
+			 IBS_FEATURE_RUN | (IBS_HAS_URING ? IBS_FEATURE_URING : 0);
 	if (conn) {
 		ibs_conn_lock(conn);
 		ibs_conn_get_info(conn, info);

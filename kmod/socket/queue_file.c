@@ -8,8 +8,10 @@
 
 static bool ibs_copy_record(void __user *to, size_t size, const struct ibs_record *record)
 {
+	size_t rest = size - sizeof(*record);
+
 	return !copy_to_user(to, record, sizeof(*record)) &&
-	       !clear_user(to + sizeof(*record), size - sizeof(*record));
+	       (!rest || !clear_user(to + sizeof(*record), rest));
 }
 
 /* A record leaves the queue only once the program has it. */
@@ -20,6 +22,10 @@ static int ibs_reap_ready(struct ibs_queue *queue, const struct ibs_reap_args *r
 	struct ibs_entry *entry;
 	int count = 0;
 
+	if (!ibs_queue_has_news(queue))
+		return 0;
+
+	ibs_queue_gather(queue);
 	if (mutex_lock_killable(&queue->reap_turn))
 		return -EINTR;
 
@@ -37,56 +43,101 @@ static int ibs_reap_ready(struct ibs_queue *queue, const struct ibs_reap_args *r
 	return count;
 }
 
-/* A record wakes one waiter, which passes the wake-up on if it leaves any behind. */
+/* News wakes one waiter, which passes the wake-up on if it leaves any behind. */
 static int ibs_reap_waiting(struct ibs_queue *queue, const struct ibs_reap_args *request,
 			    long timeout)
 {
+	unsigned long deadline = jiffies + timeout;
 	DEFINE_WAIT(wait);
 	int ret;
 
 	do {
 		prepare_to_wait_exclusive(&queue->wait, &wait, TASK_INTERRUPTIBLE);
-		if (!(ibs_queue_events(queue) & EPOLLIN))
-			timeout = schedule_timeout(timeout);
+		if (!ibs_queue_has_news(queue))
+			schedule_timeout(timeout);
 		finish_wait(&queue->wait, &wait);
 
 		ret = ibs_reap_ready(queue, request);
 		if (!ret && signal_pending(current))
 			ret = request->timeout_ms ? -EINTR : -ERESTARTSYS;
+		/* Prompts that bring no record take time too. */
+		if (request->timeout_ms)
+			timeout = max_t(long, deadline - jiffies, 0);
+		cond_resched();
 	} while (!ret && timeout);
 
-	if (ibs_queue_events(queue) & EPOLLIN)
+	if (ibs_queue_has_news(queue))
 		wake_up_interruptible(&queue->wait);
 	return ret;
 }
 
-static int ibs_call_reap(struct file *file, struct ibs_arg arg)
+static bool ibs_is_reap(const struct ibs_reap_args *request)
+{
+	return !(request->flags & ~IBS_REAP_DONTWAIT) && ibs_is_record_size(request->record_size);
+}
+
+static int ibs_reap(struct file *file, const struct ibs_reap_args *request)
 {
 	struct ibs_queue *queue = file->private_data;
-	struct ibs_reap_args request;
-	long timeout;
-	int ret;
+	int ret = ibs_reap_ready(queue, request);
 
-	ret = ibs_arg_copy(&request, sizeof(request), arg);
+	if (ret || (request->flags & IBS_REAP_DONTWAIT) || (file->f_flags & O_NONBLOCK) ||
+	    !request->nr_records)
+		return ret;
+	return ibs_reap_waiting(queue, request, ibs_arg_timeout(request->timeout_ms));
+}
+
+static int ibs_call_reap(struct file *file, struct ibs_arg arg)
+{
+	struct ibs_reap_args request;
+
+	return ibs_arg_copy(&request, sizeof(request), arg) ?:
+	       ibs_is_reap(&request) ? ibs_reap(file, &request) : -EINVAL;
+}
+
+static int ibs_give_run_results(const struct ibs_run_args *request, struct ibs_run_args __user *to)
+{
+	return put_user(request->nr_accepted, &to->nr_accepted) ?:
+	       put_user(request->refusal, &to->refusal);
+}
+
+static int ibs_call_run(struct file *file, struct ibs_arg arg)
+{
+	struct ibs_run_args request;
+	int ret = ibs_arg_copy(&request, sizeof(request), arg);
+
 	if (ret)
 		return ret;
-	if ((request.flags & ~IBS_REAP_DONTWAIT) || !ibs_is_record_size(request.record_size))
+	if (!ibs_is_reap(&request.reap))
 		return -EINVAL;
+	if (request.nr_submissions > IBS_MAX_QUEUE_DEPTH || request.submission_size > PAGE_SIZE)
+		return -E2BIG;
 
-	timeout = ibs_arg_timeout(request.timeout_ms);
-	if ((request.flags & IBS_REAP_DONTWAIT) || (file->f_flags & O_NONBLOCK) ||
-	    !request.nr_records)
-		timeout = 0;
+	/* Nothing is submitted unless the program can be told. */
+	request.nr_accepted = 0;
+	request.refusal = 0;
+	ret = ibs_give_run_results(&request, arg.from);
+	if (ret)
+		return ret;
 
-	ret = ibs_reap_ready(queue, &request);
-	return ret || !timeout ? ret : ibs_reap_waiting(queue, &request, timeout);
+	ibs_run_submit(file->private_data, &request);
+	if (request.refusal)
+		request.reap.flags |= IBS_REAP_DONTWAIT;
+	ret = ibs_give_run_results(&request, arg.from) ?: ibs_reap(file, &request.reap);
+	/* A restart would submit them again. */
+	return request.nr_accepted && (ret == -ERESTARTSYS || ret == -EINTR) ? 0 : ret;
 }
 
 static long ibs_queue_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
 {
-	if (IBS_CALL(cmd) != IBS_CALL(IBS_IOC_REAP))
+	switch (IBS_CALL(cmd)) {
+	case IBS_CALL(IBS_IOC_REAP):
+		return ibs_call_reap(file, ibs_arg_of(cmd, arg));
+	case IBS_CALL(IBS_IOC_RUN):
+		return ibs_call_run(file, ibs_arg_of(cmd, arg));
+	default:
 		return -ENOTTY;
-	return ibs_call_reap(file, ibs_arg_of(cmd, arg));
+	}
 }
 
 static __poll_t ibs_queue_poll(struct file *file, poll_table *wait)
@@ -94,6 +145,9 @@ static __poll_t ibs_queue_poll(struct file *file, poll_table *wait)
 	struct ibs_queue *queue = file->private_data;
 
 	poll_wait(file, &queue->wait, wait);
+	/* Pairs with ibs_queue_prompt(): it sees this waiter, or we see its feeder. */
+	smp_mb();
+	ibs_queue_gather(queue);
 	return ibs_queue_events(queue);
 }
 
@@ -109,6 +163,7 @@ static const struct file_operations ibs_queue_fops = {
 	.compat_ioctl	= compat_ptr_ioctl,
 	.poll		= ibs_queue_poll,
 	.release	= ibs_queue_release,
+	IBS_URING_OP(ibs_uring_command)
 };
 
 /* Returns a descriptor. */

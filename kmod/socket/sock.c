@@ -84,6 +84,11 @@ static void ibs_sock_child_ready(struct ibs_listener *listener)
 	sk->sk_data_ready(sk);
 }
 
+static void ibs_sock_destruct(struct sock *sk)
+{
+	skb_queue_purge(&sk->sk_error_queue);
+}
+
 struct proto ibs_proto = {
 	.name		= "IBS",
 	.owner		= THIS_MODULE,
@@ -101,6 +106,8 @@ struct sock *ibs_sock_alloc(struct net *net, struct socket *sock, int protocol, 
 
 	sock_init_data(sock, sk);
 	ibs_claim_sol_socket(sock);
+	ibs_allow_zero_copy(sock);
+	sk->sk_destruct = ibs_sock_destruct;
 	/* Never IPPROTO_TCP: BPF helpers would take this for a struct tcp_sock. */
 	sk->sk_protocol = protocol == IPPROTO_TCP ? 0 : protocol;
 	/* The kernel keeps these doubled. */
@@ -166,7 +173,9 @@ struct ibs_sock *ibs_sock_get_next(const struct net *net, unsigned long *index)
 /* Gives an accepted socket what it would inherit from a TCP listener. */
 void ibs_sock_inherit(struct ibs_sock *child, struct ibs_sock *parent)
 {
-	static const enum sock_flags flags[] = { SOCK_KEEPOPEN, SOCK_LINGER, SOCK_URGINLINE };
+	static const enum sock_flags flags[] = {
+		SOCK_KEEPOPEN, SOCK_LINGER, SOCK_URGINLINE, SOCK_ZEROCOPY,
+	};
 	struct sock *to = &child->sk, *from = &parent->sk;
 	size_t i;
 

@@ -91,8 +91,28 @@ int ibs_getsockopt(struct socket *sock, int level, int name, char __user *optval
 int ibs_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg);
 int ibs_compat_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg);
 
-/* submit.c: IBS_IOC_SUBMIT. */
+/* submit.c: IBS_IOC_SUBMIT, and what the other ways to submit share with it. */
+struct ibs_target {
+	struct ibs_stream *stream;
+	struct ibs_conn *conn;		/* these three are held */
+	struct ibs_domain *domain;
+	struct file *file;		/* NULL in a call on the socket itself */
+};
+
+int ibs_target_open(struct ibs_target *target, int fd);
+void ibs_target_close(struct ibs_target *target);
+struct ibs_batch *ibs_target_build(const struct ibs_target *target,
+				   const struct ibs_submit *submit);
+int ibs_accept_batch(struct ibs_stream *stream, struct ibs_conn *conn, struct ibs_batch *batch);
 int ibs_call_submit(struct socket *sock, struct ibs_arg arg);
+
+/* run.c: the first half of IBS_IOC_RUN. */
+void ibs_run_submit(struct ibs_queue *queue, struct ibs_run_args *request);
+
+/* uring.c */
+struct io_uring_cmd;
+
+int ibs_uring_command(struct io_uring_cmd *command, unsigned int flags);
 
 /* await.c: IBS_IOC_FLUSH and IBS_IOC_CHECK. The caller holds a reference to @conn. */
 int ibs_call_flush(struct ibs_stream *stream, struct ibs_conn *conn, struct ibs_arg arg);

@@ -145,6 +145,12 @@ static bool ibs_is_reuseport(int level, int name)
 	       (level == SOL_IBS && name == IBS_REUSEPORT);
 }
 
+static bool ibs_is_zerocopy(int level, int name)
+{
+	return IBS_HAS_RECEIPTS && ((level == SOL_SOCKET && name == SO_ZEROCOPY) ||
+				    (level == SOL_IBS && name == IBS_ZEROCOPY));
+}
+
 /* The IP level also takes a single byte, or none. */
 static int ibs_read_int(int *value, int level, sockptr_t optval, unsigned int len)
 {
@@ -185,7 +191,8 @@ int ibs_setsockopt(struct socket *sock, int level, int name, sockptr_t optval, u
 		return ibs_set_name(isk, text, size, optval, len);
 	if (ibs_is_congestion(level, name))
 		return ibs_hint_set_congestion(&isk->sk, &isk->hints, optval, len);
-	if (!option && !is_setting && !is_hint && !ibs_is_reuseport(level, name))
+	if (!option && !is_setting && !is_hint && !ibs_is_reuseport(level, name) &&
+	    !ibs_is_zerocopy(level, name))
 		return level == SOL_SOCKET ? ibs_set_core_option(sock, name, optval, len) :
 					     -ENOPROTOOPT;
 
@@ -200,8 +207,12 @@ int ibs_setsockopt(struct socket *sock, int level, int name, sockptr_t optval, u
 		err = ibs_set_int_option(isk, option, value);
 	else if (is_setting)
 		err = ibs_set_setting(isk, name, value);
-	else
+	else if (ibs_is_reuseport(level, name))
 		isk->sk.sk_reuseport = !!value;
+	else if (value == 0 || value == 1)
+		sock_valbool_flag(&isk->sk, SOCK_ZEROCOPY, value);
+	else
+		err = -EINVAL;
 	release_sock(&isk->sk);
 	return err;
 }
@@ -278,6 +289,8 @@ static int ibs_get_option(struct ibs_sock *isk, int level, int name, union ibs_o
 		value->number = ibs_get_setting(isk, name);
 	else if (ibs_is_reuseport(level, name))
 		value->number = isk->sk.sk_reuseport;
+	else if (ibs_is_zerocopy(level, name))
+		value->number = sock_flag(&isk->sk, SOCK_ZEROCOPY);
 	else
 		return -ENOPROTOOPT;
 	return sizeof(value->number);

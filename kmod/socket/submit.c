@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
-/* IBS_IOC_SUBMIT: from a program's lists to an accepted batch, and the wait for a blocking one. */
+/* From a program's lists to an accepted batch, and the wait for a blocking one. */
+#include <linux/security.h>
+
 #include "conn/waiter.h"
 #include "socket/sock.h"
 
@@ -12,7 +14,7 @@ static int ibs_offer_batch(struct ibs_stream *stream, struct ibs_conn *conn,
 
 	lockdep_assert_held(&conn->lock);
 
-	if (batch->flags & IBS_BATCH_ASYNC)
+	if ((batch->flags & IBS_BATCH_ASYNC) || batch->command)
 		timeout = 0;
 	else if (batch->has_deadline)
 		timeout = max_t(long, batch->deadline - jiffies, 0);
@@ -32,8 +34,7 @@ static int ibs_offer_batch(struct ibs_stream *stream, struct ibs_conn *conn,
 }
 
 /* Returns with the connection's lock held, either way. */
-static int ibs_accept_batch(struct ibs_stream *stream, struct ibs_conn *conn,
-			    struct ibs_batch *batch)
+int ibs_accept_batch(struct ibs_stream *stream, struct ibs_conn *conn, struct ibs_batch *batch)
 {
 	struct mutex *turn = batch->trailer_length ? &stream->send_turn : NULL;
 	int err;
@@ -106,65 +107,106 @@ static int ibs_finish_blocking(struct socket *sock, struct ibs_blocking_call *ca
 	return err;
 }
 
-/* Makes the call's batch. On success the connection has accepted it, and is locked. */
-static int ibs_start_batch(struct ibs_stream *stream, struct ibs_blocking_call *call,
-			   struct ibs_arg arg)
+/* Takes what @target needs for building batches. On success ibs_target_close() must follow. */
+static int ibs_target_hold(struct ibs_target *target, struct socket *sock)
 {
-	struct ibs_conn *conn = call->conn;
-	struct ibs_domain *domain;
-	struct ibs_submit submit;
+	struct ibs_stream *stream = &ibs_sk(sock->sk)->stream;
+	struct ibs_conn *conn = ibs_stream_get_conn(stream);
 	int err;
 
-	err = ibs_arg_copy(&submit, sizeof(submit), arg);
-	if (err)
-		return err;
-	if (submit.result_size && !ibs_is_record_size(submit.result_size))
-		return -EINVAL;
-	call->result = submit.result_size ? u64_to_user_ptr(submit.result) : NULL;
-	if (clear_user(call->result, submit.result_size))
-		return -EFAULT;
+	if (!conn)
+		return -ENOTCONN;
 
-	/* The batch's regions need their domain, even if teardown comes first. */
-	ibs_conn_lock(conn);
+	/* A batch's regions need their domain, even if teardown comes first. */
+	ibs_conn_lock_to_look(conn);
 	err = ibs_conn_check_connected(conn);
-	domain = err ? NULL : ibs_domain_get(conn->domain);
+	if (!err)
+		*target = (struct ibs_target) { stream, conn, ibs_domain_get(conn->domain) };
 	ibs_conn_unlock(conn);
 	if (err)
+		ibs_conn_put(conn);
+	return err;
+}
+
+/* For a call on another descriptor. A security module decides as for the socket's own ioctl. */
+int ibs_target_open(struct ibs_target *target, int fd)
+{
+	struct socket *sock;
+	int err;
+
+	sock = sockfd_lookup(fd, &err);
+	if (!sock)
 		return err;
 
-	call->batch = ibs_batch_build(&submit, READ_ONCE(conn->pd), &conn->account);
-	err = PTR_ERR_OR_ZERO(call->batch) ?: ibs_accept_batch(stream, conn, call->batch);
-	if (err && !IS_ERR(call->batch)) {
-		ibs_conn_unlock(conn);
-		ibs_batch_put(call->batch);
-	}
-	/* A connection that has accepted a batch holds the domain too, so this is not the last. */
-	ibs_domain_put(domain);
+	err = sock->sk && sock->sk->sk_prot == &ibs_proto ? 0 : -EBADFD;
+	err = err ?: security_file_ioctl(sock->file, IBS_IOC_SUBMIT, 0) ?:
+	      ibs_target_hold(target, sock);
+	if (err)
+		sockfd_put(sock);
+	else
+		target->file = sock->file;
 	return err;
+}
+
+/* The caller does not hold the connection's lock. */
+void ibs_target_close(struct ibs_target *target)
+{
+	ibs_domain_put(target->domain);
+	ibs_conn_put(target->conn);
+	if (target->file)
+		fput(target->file);
+	target->conn = NULL;
+}
+
+struct ibs_batch *ibs_target_build(const struct ibs_target *target, const struct ibs_submit *submit)
+{
+	return ibs_batch_build(submit, READ_ONCE(target->conn->pd), &target->conn->account);
+}
+
+static int ibs_read_submit(struct ibs_submit *submit, struct ibs_blocking_call *call,
+			   struct ibs_arg arg)
+{
+	int err = ibs_arg_copy(submit, sizeof(*submit), arg);
+
+	if (err)
+		return err;
+	if (submit->result_size && !ibs_is_record_size(submit->result_size))
+		return -EINVAL;
+	call->result = submit->result_size ? u64_to_user_ptr(submit->result) : NULL;
+	return clear_user(call->result, submit->result_size) ? -EFAULT : 0;
 }
 
 int ibs_call_submit(struct socket *sock, struct ibs_arg arg)
 {
 	struct ibs_blocking_call call = { .argument = arg.from };
 	struct ibs_sock *isk = ibs_sk(sock->sk);
+	struct ibs_target target;
+	struct ibs_submit submit;
 	int err;
 
 	if (ibs_interrupted_take(&isk->interrupted, arg.from, &call)) {
 		ibs_conn_lock(call.conn);
 		return ibs_finish_blocking(sock, &call);
 	}
-
-	call.conn = ibs_stream_get_conn(&isk->stream);
-	if (!call.conn)
+	if (!rcu_access_pointer(isk->stream.conn))
 		return -ENOTCONN;
 
-	err = ibs_start_batch(&isk->stream, &call, arg);
-	if (!err && !(call.batch->flags & IBS_BATCH_ASYNC))
+	err = ibs_read_submit(&submit, &call, arg) ?: ibs_target_hold(&target, sock);
+	if (err)
+		return err;
+
+	call.conn = target.conn;
+	call.batch = ibs_target_build(&target, &submit);
+	err = PTR_ERR_OR_ZERO(call.batch) ?: ibs_accept_batch(target.stream, call.conn, call.batch);
+	if (!err && !(submit.flags & IBS_BATCH_ASYNC)) {
+		/* The connection holds the domain until its batches are done. */
+		ibs_domain_put(target.domain);
 		return ibs_finish_blocking(sock, &call);
-	if (!err) {
+	}
+	if (!IS_ERR(call.batch)) {
 		ibs_conn_unlock(call.conn);
 		ibs_batch_put(call.batch);
 	}
-	ibs_conn_put(call.conn);
+	ibs_target_close(&target);
 	return err;
 }

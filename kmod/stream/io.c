@@ -4,7 +4,7 @@
 #include <net/tcp_states.h>
 
 #include "compat.h"
-#include "stream/piece.h"
+#include "stream/lend.h"
 #include "stream/stream.h"
 
 static int ibs_shutdown_mask(const struct sock *sk, const struct ibs_conn *conn)
@@ -13,7 +13,8 @@ static int ibs_shutdown_mask(const struct sock *sk, const struct ibs_conn *conn)
 }
 
 /* Moves the next piece of @from. Returns its length, 0 for no room, or an error. */
-static int ibs_send_piece(struct sock *sk, struct ibs_conn *conn, struct iov_iter *from)
+static int ibs_send_piece(struct sock *sk, struct ibs_conn *conn, struct iov_iter *from,
+			  struct ibs_lending *lending)
 {
 	int len;
 
@@ -29,10 +30,11 @@ static int ibs_send_piece(struct sock *sk, struct ibs_conn *conn, struct iov_ite
 		ibs_conn_write_to_closed(conn);
 		return len;
 	}
-	return ibs_write_piece(conn, from);
+	return ibs_write_piece(lending, conn, from);
 }
 
-static int ibs_send_all(struct ibs_stream *stream, struct ibs_conn *conn, struct msghdr *msg)
+static int ibs_send_all(struct ibs_stream *stream, struct ibs_conn *conn, struct msghdr *msg,
+			struct ibs_lending *lending)
 {
 	struct sock *sk = stream->sk;
 	long timeout = sock_sndtimeo(sk, msg->msg_flags & MSG_DONTWAIT);
@@ -44,11 +46,11 @@ static int ibs_send_all(struct ibs_stream *stream, struct ibs_conn *conn, struct
 		return -EPIPE;
 
 	while (msg_data_left(msg)) {
-		ret = ibs_send_piece(sk, conn, &msg->msg_iter);
+		ret = ibs_send_piece(sk, conn, &msg->msg_iter, lending);
 		if (ret > 0) {
 			sent += ret;
 			if (msg_data_left(msg))
-				ibs_between_pieces(conn);
+				ibs_between_written_pieces(conn);
 		} else if (!ret) {
 			ibs_conn_want_space(conn);
 			ret = ibs_may_sleep(timeout, -EAGAIN);
@@ -76,9 +78,10 @@ static int ibs_check_control(struct sock *sk, struct msghdr *msg)
 
 static noinline int ibs_send(struct ibs_stream *stream, struct msghdr *msg)
 {
+	struct ibs_lending lending = {};
 	struct sock *sk = stream->sk;
 	struct ibs_conn *conn;
-	int ret;
+	int ret = 0;
 
 	if (msg->msg_flags & (MSG_OOB | MSG_FASTOPEN))
 		return -EOPNOTSUPP;
@@ -90,11 +93,15 @@ static noinline int ibs_send(struct ibs_stream *stream, struct msghdr *msg)
 		return sk_stream_error(sk, msg->msg_flags, -EPIPE);
 
 	mutex_lock(&stream->send_turn);
+	if (unlikely(msg->msg_flags & IBS_MSG_LEND))
+		ret = ibs_lending_begin(&lending, sk, conn, msg);
 	ibs_conn_lock(conn);
 	ibs_refresh_limits(sk, conn);
-	ret = ibs_send_all(stream, conn, msg);
+	ret = ret ?: ibs_send_all(stream, conn, msg, &lending);
 	ibs_tx_end_write(&conn->tx, ret >= 0 && (msg->msg_flags & IBS_MSG_MORE));
 	ibs_conn_unlock(conn);
+	if (unlikely(lending.ubuf))
+		ibs_lending_end(&lending, sk, ret);
 	mutex_unlock(&stream->send_turn);
 	ibs_conn_put(conn);
 
@@ -193,7 +200,7 @@ static int ibs_recv_all(struct ibs_stream *stream, struct ibs_conn *conn, struct
 		if (ret > 0) {
 			received += ret;
 			if (received < len && ibs_rx_unread(&conn->rx))
-				ibs_between_pieces(conn);
+				ibs_between_read_pieces(conn);
 			continue;
 		}
 		if (ret || received >= target || (!len && ibs_rx_unread(&conn->rx)))
@@ -224,9 +231,6 @@ int ibs_stream_recvmsg(struct ibs_stream *stream, struct msghdr *msg, size_t len
 	struct ibs_conn *conn;
 	int ret;
 
-	if (flags & MSG_ERRQUEUE)
-		return -EAGAIN;
-
 	conn = ibs_stream_get_conn(stream);
 	if (!conn) {
 		if (READ_ONCE(sk->sk_state) == TCP_LISTEN)
@@ -249,7 +253,8 @@ int ibs_stream_recvmsg(struct ibs_stream *stream, struct msghdr *msg, size_t len
 
 static __poll_t ibs_error_events(const struct sock *sk)
 {
-	return READ_ONCE(sk->sk_err) ? EPOLLERR : 0;
+	return READ_ONCE(sk->sk_err) || !skb_queue_empty_lockless(&sk->sk_error_queue) ?
+	       EPOLLERR : 0;
 }
 
 static __poll_t ibs_poll_conn(struct sock *sk, struct ibs_conn *conn)

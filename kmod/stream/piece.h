@@ -43,7 +43,7 @@ static __always_inline bool ibs_copy_out(const void *from, size_t len, struct io
 	return false;
 }
 
-/* Posts what a long call has copied so far, so that the peer is kept busy. */
+/* Posts what a long call has made ready so far, so that the peer is kept busy. */
 static inline void ibs_between_pieces(struct ibs_conn *conn)
 {
 	ibs_conn_unlock(conn);
@@ -51,14 +51,34 @@ static inline void ibs_between_pieces(struct ibs_conn *conn)
 	ibs_conn_lock(conn);
 }
 
-/* Moves the next piece of @from. Returns its length, 0 for no room, or an error. */
-static __always_inline int ibs_write_piece(struct ibs_conn *conn, struct iov_iter *from)
+/* While the device has work, several pieces share a doorbell. */
+static inline void ibs_between_written_pieces(struct ibs_conn *conn)
+{
+	if (!ibs_conn_is_up(conn) || ibs_tx_should_post(&conn->tx, conn->lane) || need_resched())
+		ibs_between_pieces(conn);
+}
+
+/* A reader goes on while the peer has enough of what it frees. */
+static inline void ibs_between_read_pieces(struct ibs_conn *conn)
+{
+	if (!ibs_conn_is_up(conn) || ibs_lane_should_grant(conn->lane) || need_resched())
+		ibs_between_pieces(conn);
+}
+
+static inline bool ibs_conn_takes_writes(const struct ibs_conn *conn)
+{
+	return conn->state == IBS_STATE_ESTABLISHED && !ibs_tx_is_shut(&conn->tx);
+}
+
+/* Writes up to @wanted bytes of @from. Returns how many, 0 for no room, or an error. */
+static __always_inline int ibs_copy_piece(struct ibs_conn *conn, struct iov_iter *from,
+					  size_t wanted)
 {
 	bool copied;
 	void *room;
 	int len;
 
-	len = ibs_tx_reserve(&conn->tx, iov_iter_count(from), &room);
+	len = ibs_tx_reserve(&conn->tx, wanted, &room);
 	if (!len)
 		return 0;
 
@@ -66,7 +86,7 @@ static __always_inline int ibs_write_piece(struct ibs_conn *conn, struct iov_ite
 	copied = ibs_copy_in(room, len, from);
 	ibs_conn_lock(conn);
 
-	if (copied && conn->state == IBS_STATE_ESTABLISHED && !ibs_tx_is_shut(&conn->tx)) {
+	if (copied && ibs_conn_takes_writes(conn)) {
 		ibs_tx_commit(&conn->tx, len);
 		return len;
 	}

@@ -314,12 +314,13 @@ void ibs_detour_advance_in(struct ibs_detour *detour, struct ibs_view *view)
 }
 
 /* As ibs_outbound_write(). The caller holds send_turn, and needs no other lock. */
-int ibs_detour_write(struct ibs_detour *detour, struct msghdr *msg)
+int ibs_detour_write(struct ibs_detour *detour, struct msghdr *msg, struct ibs_lending *lending)
 {
 	lockdep_assert_held(&detour->upgrade->send_turn);
 
 	ibs_detour_refresh_limits(detour);
-	return ibs_outbound_write(&detour->out, &msg->msg_iter, msg->msg_flags & IBS_MSG_MORE);
+	return ibs_outbound_write(&detour->out, &msg->msg_iter, lending,
+				  msg->msg_flags & IBS_MSG_MORE);
 }
 
 /* As ibs_outbound_advance(). The caller holds send_turn, and needs no other lock. */

@@ -32,7 +32,7 @@ const struct ibs_obstacle *ibs_obstacle_in_message(const struct sock *sk, const 
 		return IBS_OBSTACLE(NEEDS_TCP, "it uses urgent data");
 	if (msg->msg_flags & MSG_FASTOPEN)
 		return IBS_OBSTACLE(NEEDS_TCP, "it uses fast open");
-	if ((msg->msg_flags & MSG_ZEROCOPY) && sock_flag(sk, SOCK_ZEROCOPY))
+	if (!IBS_HAS_RECEIPTS && (msg->msg_flags & MSG_ZEROCOPY) && sock_flag(sk, SOCK_ZEROCOPY))
 		return IBS_OBSTACLE(NEEDS_TCP, "it uses MSG_ZEROCOPY");
 	if (msg->msg_controllen)
 		return IBS_OBSTACLE(NEEDS_TCP, "it sends control messages");

@@ -3,7 +3,6 @@
  * The connection keeps each byte until the peer's module has confirmed it, also after its
  * end. So a return needs no word from the peer: whatever is in doubt is sent again on TCP.
  */
-#include "stream/piece.h"
 #include "upgrade/outbound.h"
 
 static void ibs_outbound_move(struct ibs_outbound *out, enum ibs_phase to)
@@ -33,7 +32,7 @@ bool ibs_outbound_review_trust(struct ibs_outbound *out)
 	return true;
 }
 
-/* As ibs_write_piece(), but the announcement goes before the piece, whose first byte it needs. */
+/* As ibs_copy_piece(), but the announcement goes before the piece, whose first byte it needs. */
 static int ibs_outbound_write_first(struct ibs_outbound *out, struct iov_iter *from)
 {
 	struct ibs_wire_switch announcement = {
@@ -90,19 +89,20 @@ int ibs_outbound_switch(struct ibs_outbound *out, struct iov_iter *from)
  * In IBS_PHASE_LANE. Returns how many bytes the lane has taken. If none, that is -EFAULT,
  * -EAGAIN until the connection reports room, or 0 if it has ended or @from is empty.
  */
-int ibs_outbound_write(struct ibs_outbound *out, struct iov_iter *from, bool more)
+int ibs_outbound_write(struct ibs_outbound *out, struct iov_iter *from,
+		       struct ibs_lending *lending, bool more)
 {
 	struct ibs_conn *conn = out->conn;
 	int written = 0, ret = 0;
 
 	ibs_conn_lock(conn);
 	while (iov_iter_count(from) && ibs_conn_is_up(conn)) {
-		ret = ibs_write_piece(conn, from) ?: -EAGAIN;
+		ret = ibs_write_piece(lending, conn, from) ?: -EAGAIN;
 		if (ret < 0)
 			break;
 		written += ret;
 		if (iov_iter_count(from))
-			ibs_between_pieces(conn);
+			ibs_between_written_pieces(conn);
 	}
 	if (ret == -EAGAIN)
 		ibs_conn_want_space(conn);

@@ -6,7 +6,7 @@
 #ifndef IBS_UPGRADE_OUTBOUND_H
 #define IBS_UPGRADE_OUTBOUND_H
 
-#include "conn/conn.h"
+#include "stream/lend.h"
 #include "upgrade/phase.h"
 #include "upgrade/tcp.h"
 
@@ -30,7 +30,8 @@ int ibs_outbound_send_probe(struct ibs_outbound *out);
 bool ibs_outbound_review_trust(struct ibs_outbound *out);
 
 int ibs_outbound_switch(struct ibs_outbound *out, struct iov_iter *from);
-int ibs_outbound_write(struct ibs_outbound *out, struct iov_iter *from, bool more);
+int ibs_outbound_write(struct ibs_outbound *out, struct iov_iter *from,
+		       struct ibs_lending *lending, bool more);
 void ibs_outbound_shutdown(struct ibs_outbound *out);
 void ibs_outbound_advance(struct ibs_outbound *out, bool has_more);
 

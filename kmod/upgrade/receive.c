@@ -64,7 +64,7 @@ static int ibs_read_lane(struct ibs_read *read, size_t offset, size_t len)
 		got += max(ret, 0);
 		if (ret <= 0 || got == len)
 			break;
-		ibs_between_pieces(conn);
+		ibs_between_read_pieces(conn);
 	}
 	ibs_conn_unlock(conn);
 	return got ?: ret;

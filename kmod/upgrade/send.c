@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Each step of a write goes where the stream is at that moment, and waits for nothing. */
-#include "stream/piece.h"
 #include "stream/stream.h"
 #include "upgrade/upgrade.h"
 
@@ -15,6 +14,7 @@ struct ibs_write {
 	bool needs_tcp;			/* only TCP itself can send this message */
 	bool is_on_tcp;			/* the last step went there */
 	int sent;
+	struct ibs_lending lending;
 };
 
 /* Bytes that TCP holds back for more would keep the lane's from the reader until a timer fired. */
@@ -41,10 +41,10 @@ static int ibs_write_to_detour(struct ibs_write *write)
 	if (out->phase == IBS_PHASE_TCP && msg_data_left(msg) && !ibs_tcp_holds_back(sk)) {
 		ret = ibs_outbound_switch(out, &msg->msg_iter);
 		if (ret)
-			return ret + max(ibs_detour_write(detour, msg), 0);
+			return ret + max(ibs_detour_write(detour, msg, &write->lending), 0);
 	}
 	if (out->phase == IBS_PHASE_LANE && ibs_tcp_may_write(sk)) {
-		ret = ibs_detour_write(detour, msg);
+		ret = ibs_detour_write(detour, msg, &write->lending);
 		if (ret || !msg_data_left(msg))
 			return ret;
 	}
@@ -65,24 +65,42 @@ static int ibs_write_to_tcp(struct ibs_write *write)
 		return -EPIPE;
 
 	msg->msg_flags |= MSG_DONTWAIT | (write->sent ? MSG_NOSIGNAL : 0);
-	ret = write->upgrade->plain->sendmsg(write->sock, msg, msg_data_left(msg));
+	if (unlikely(write->lending.ubuf))
+		ret = ibs_lend_to_tcp(&write->lending, write->sock, write->upgrade->plain, msg);
+	else
+		ret = write->upgrade->plain->sendmsg(write->sock, msg, msg_data_left(msg));
 	msg->msg_flags = flags;
 	if (write->sent && ret < 0 && ret != -EPIPE && ret != -EAGAIN && ret != -EFAULT)
 		cmpxchg(&sk->sk_err, 0, -ret);
 	return ret;
 }
 
+static int ibs_write_some(struct ibs_write *write)
+{
+	int ret = write->detour ? ibs_write_to_detour(write) : 0;
+
+	write->is_on_tcp = !ret;
+	return write->is_on_tcp && !write->needs_tcp ? ibs_write_to_tcp(write) : ret;
+}
+
 static int ibs_write_step(struct ibs_write *write)
 {
 	struct ibs_upgrade *upgrade = write->upgrade;
+	struct ibs_lending *lending = &write->lending;
+	struct ibs_detour *detour;
 	int ret = 0;
 
 	mutex_lock(&upgrade->send_turn);
-	if (ibs_detour_renew(upgrade, &write->detour))
-		ret = ibs_write_to_detour(write);
-	write->is_on_tcp = !ret;
-	if (write->is_on_tcp && !write->needs_tcp)
-		ret = ibs_write_to_tcp(write);
+	detour = ibs_detour_renew(upgrade, &write->detour);
+	if (unlikely(write->msg->msg_flags & IBS_MSG_LEND) && !write->sent && !write->needs_tcp)
+		ret = ibs_lending_begin(lending, upgrade->sk, detour ? detour->conn : NULL,
+					write->msg);
+	ret = ret ?: ibs_write_some(write);
+	/* A receipt's number can be taken back only while it is the last, so within the turn. */
+	if (unlikely(ret <= 0) && lending->ubuf && !write->sent) {
+		ibs_lending_end(lending, upgrade->sk, 0);
+		*lending = (struct ibs_lending) {};
+	}
 	mutex_unlock(&upgrade->send_turn);
 
 	if (write->is_on_tcp)
@@ -146,6 +164,8 @@ static noinline int ibs_upgrade_send(struct ibs_upgrade *upgrade, struct socket 
 	write.needs_tcp = obstacle;
 
 	err = ibs_write_all(&write);
+	if (unlikely(write.lending.ubuf))
+		ibs_lending_end(&write.lending, upgrade->sk, write.sent);
 	if (write.detour)
 		ibs_detour_put(write.detour);
 	if (write.needs_tcp && !err && !write.sent)
@@ -189,7 +209,7 @@ ssize_t ibs_upgrade_sendpage(struct ibs_upgrade *upgrade, struct socket *sock, s
 	mutex_unlock(&upgrade->send_turn);
 
 	ibs_upgrade_note_traffic(upgrade);
-	return ret == -EAGAIN ? sock_no_sendpage(sock, page, offset, len, flags) : ret;
+	return ret == -EAGAIN ? ibs_lend_page(sock, page, offset, len, flags) : ret;
 }
 #endif
 

@@ -142,7 +142,7 @@ void ibs_detour_put(struct ibs_detour *detour);
 void ibs_detour_add_bytes(const struct ibs_detour *detour, u64 *sent, u64 *received);
 void ibs_detour_take_options(struct ibs_detour *detour);
 void ibs_detour_advance_in(struct ibs_detour *detour, struct ibs_view *view);
-int ibs_detour_write(struct ibs_detour *detour, struct msghdr *msg);
+int ibs_detour_write(struct ibs_detour *detour, struct msghdr *msg, struct ibs_lending *lending);
 void ibs_detour_advance_out(struct ibs_detour *detour, bool has_more);
 long ibs_detour_sleep(struct ibs_detour *detour, struct wait_queue_entry *wait, long timeout,
 		      bool is_reading);

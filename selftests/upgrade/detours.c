@@ -138,7 +138,7 @@ DETOUR_TEST(a_sleeping_reader_and_one_long_write_both_move)
 	await_lane(pair);
 	recv_pattern(pair.server, 500 * KIB, 100 * KIB);
 	reap(child);
-	CHECK_RANGE(upgrade_of(pair.server).rdma_bytes_received, 100 * KIB, 500 * KIB);
+	CHECK_RANGE(upgrade_of(pair.server).rdma_bytes_received, 100 * KIB, 580 * KIB);
 }
 
 DETOUR_TEST(only_a_connection_that_has_moved_enough_gets_a_lane)

@@ -3,7 +3,6 @@
 #include "control.h"
 #include "suite.h"
 
-#include <linux/errqueue.h>
 #include <linux/filter.h>
 
 TRANSPORT_FIXTURE(both)
@@ -122,20 +121,6 @@ BOTH_TEST(tcp_inq_needs_no_return)
 	send_text(pair.client, "0123456789");
 	CHECK_EQ(*(int *)receive_control(pair.server, 0, SOL_TCP, TCP_CM_INQ), 6);
 	CHECK(transport == TCP || upgrade_of(pair.server).state == IBS_UPGRADE_RDMA);
-}
-
-BOTH_TEST(zero_copy_gives_its_notice)
-{
-	struct pair pair = used_pair();
-	const struct sock_extended_err *notice;
-
-	set_option(pair.client, SOL_SOCKET, SO_ZEROCOPY, 1);
-	CHECK_EQ(send(pair.client, "page", 4, MSG_ZEROCOPY), 4);
-	recv_text(pair.server, "page");
-	CHECK_EQ(await_events(pair.client, 0), POLLERR);
-	notice = receive_control(pair.client, MSG_ERRQUEUE, SOL_IP, IP_RECVERR);
-	CHECK(notice->ee_origin == SO_EE_ORIGIN_ZEROCOPY && !notice->ee_info && !notice->ee_data);
-	check_left(pair.client, IBS_REASON_NEEDS_TCP, "MSG_ZEROCOPY");
 }
 
 BOTH_TEST(pacing_and_timestamps_are_tcps)

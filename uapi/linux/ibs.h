@@ -25,6 +25,7 @@
 #define IBS_DEVICE		4	/* use only this RDMA device */
 #define IBS_ZONE		5	/* use only ports in this zone */
 #define IBS_RESUME		6	/* int: 0 fails the connection when its lane fails */
+#define IBS_ZEROCOPY		9	/* int: SO_ZEROCOPY, on Linux 6.1 too */
 
 /* On a TCP socket that has the upper layer. IBS_REASON says there why it is on TCP. */
 #define IBS_ULP_NAME		"ibs"	/* for TCP_ULP */
@@ -124,6 +125,8 @@ enum ibs_reason { IBS_REASON_LIST(IBS_REASON_ENUM) };
 #define IBS_FEATURE_STREAM	(1U << 0)
 #define IBS_FEATURE_RDMA	(1U << 1)	/* the ioctls below */
 #define IBS_FEATURE_RESUME	(1U << 2)	/* IBS_RESUME and IBS_BATCH_REPEATABLE */
+#define IBS_FEATURE_RUN		(1U << 3)	/* IBS_IOC_RUN */
+#define IBS_FEATURE_URING	(1U << 4)	/* IBS_URING_SUBMIT */
 
 /*
  * Grows at the end. getsockopt() fills as much as both sides know and returns
@@ -367,6 +370,30 @@ struct ibs_reap_args {
 	__u32		flags;		/* IBS_REAP_* */
 };
 
+/* Grows at the end, as its last member does. IBS_BATCH_ASYNC is implied. */
+struct ibs_submission {
+	__s32		fd;		/* a socket that uses the queue */
+	__u32		reserved;
+	struct ibs_submit submit;
+};
+
+/* Submits in order until one is refused, and then reaps. */
+struct ibs_run_args {
+	__aligned_u64	submissions;
+	__u32		nr_submissions;
+	__u32		submission_size;	/* sizeof(struct ibs_submission) */
+	__u32		nr_accepted;	/* out */
+	__s32		refusal;	/* out: the negative errno of the next one, or 0 */
+	struct ibs_reap_args reap;
+};
+
+/* In the command area of an IORING_OP_URING_CMD on a queue. Never changes. */
+struct ibs_uring_submit {
+	__aligned_u64	submit;		/* struct ibs_submit */
+	__u32		submit_size;
+	__s32		fd;		/* any connected socket */
+};
+
 #define IBS_FLUSH_DONTWAIT	(1U << 0)
 
 struct ibs_flush_args {
@@ -412,7 +439,11 @@ struct ibs_check_args {
 /* On a domain: why it last refused a registration. */
 #define IBS_IOC_REASON		_IOR(IBS_IOC_TYPE, 0x24, struct ibs_reason_args)
 
-/* On a queue. Returns how many records. */
+/* On a queue. Each returns how many records. */
 #define IBS_IOC_REAP		_IOW(IBS_IOC_TYPE, 0x40, struct ibs_reap_args)
+#define IBS_IOC_RUN		_IOWR(IBS_IOC_TYPE, 0x41, struct ibs_run_args)
+
+/* A cmd_op of io_uring. The CQE has 0, or the negative errno of a refusal or of a status. */
+#define IBS_URING_SUBMIT	_IOW(IBS_IOC_TYPE, 0x42, struct ibs_uring_submit)
 
 #endif /* _UAPI_LINUX_IBS_H */

@@ -31,11 +31,13 @@ static bool is_ibs(int fd)
 	return int_option(fd, SOL_SOCKET, SO_DOMAIN) == AF_IBS;
 }
 
-/* Linux 6.1 refuses SO_REUSEPORT before the module can see it. */
+/* Linux 6.1 refuses these two before the module can see them. */
 int set_option(int fd, int level, int name, const void *value, socklen_t len)
 {
 	if (level == SOL_SOCKET && name == SO_REUSEPORT && is_ibs(fd))
 		return next.setsockopt(fd, SOL_IBS, IBS_REUSEPORT, value, len);
+	if (level == SOL_SOCKET && name == SO_ZEROCOPY && is_ibs(fd))
+		return next.setsockopt(fd, SOL_IBS, IBS_ZEROCOPY, value, len);
 	return next.setsockopt(fd, level, name, value, len);
 }
 
