@@ -112,14 +112,34 @@ void ibs_batch_set_deadline(struct ibs_batch *batch, int after_ms);
 int ibs_batch_run(const struct ibs_batch *batch, int sock, struct ibs_record *result);
 /* Returns at once. A record with @id will come on the socket's queue. */
 int ibs_batch_submit(const struct ibs_batch *batch, int sock, uint64_t id);
+/* For IBS_URING_SUBMIT. @size is that of *@submit, which holds until the batch is changed. */
+void ibs_batch_describe(const struct ibs_batch *batch, struct ibs_submit *submit, size_t size);
 
 /*
  * Completion queues. Open returns a descriptor, and reap the number of records. A release
- * that makes a record longer gives ibs_queue_reap() and ibs_batch_run() new symbol versions.
+ * that makes a record longer gives each call that takes one a new symbol version.
  */
 int ibs_queue_open(unsigned int depth, unsigned int flags);
 int ibs_queue_use(int sock, int queue, uint64_t cookie);
 int ibs_queue_reap(int queue, struct ibs_record *records, size_t count, int timeout_ms);
+
+/* These two never change. */
+struct ibs_job {
+	const struct ibs_batch *batch;
+	uint64_t id;
+	int sock;
+};
+
+struct ibs_jobs {
+	const struct ibs_job *list;
+	size_t count;
+	size_t accepted;		/* out */
+	int refusal;			/* out: why the next was not, or 0 */
+};
+
+/* Submits the @jobs in order until one is refused, and reaps. After a refusal it does not wait. */
+int ibs_queue_run(int queue, struct ibs_jobs *jobs, struct ibs_record *records, size_t count,
+		  int timeout_ms);
 
 int ibs_flush(int sock, int timeout_ms);
 int ibs_cancel(int sock);

@@ -3,6 +3,9 @@
 
 #include "private.h"
 
+/* A longer list of jobs takes more than one call. */
+#define JOBS_A_CALL	64
+
 struct ibs_batch {
 	struct ibs_submit submit;	/* but for its id and its two arrays */
 	struct ibs_request *requests;
@@ -214,6 +217,44 @@ int ibs_batch_submit(const struct ibs_batch *batch, int sock, uint64_t id)
 	submit.id = id;
 	submit.flags |= IBS_BATCH_ASYNC;
 	return call(sock, IBS_IOC_SUBMIT, &submit);
+}
+
+void ibs_batch_describe(const struct ibs_batch *batch, struct ibs_submit *submit, size_t size)
+{
+	struct ibs_submit own = submission(batch);
+
+	memset(submit, 0, size);
+	memcpy(submit, &own, smaller(size, sizeof(own)));
+}
+
+int ibs_queue_run(int queue, struct ibs_jobs *jobs, struct ibs_record *records, size_t count,
+		  int timeout_ms)
+{
+	struct ibs_submission list[JOBS_A_CALL];
+	struct ibs_run_args request = {
+		.submissions = (uintptr_t)list, .submission_size = sizeof(*list),
+	};
+	bool is_last;
+	int ret;
+
+	jobs->accepted = 0;
+	do {
+		request.nr_submissions = smaller(jobs->count - jobs->accepted, JOBS_A_CALL);
+		for (size_t i = 0; i < request.nr_submissions; i++) {
+			const struct ibs_job *job = &jobs->list[jobs->accepted + i];
+
+			list[i] = (struct ibs_submission) { job->sock, 0, submission(job->batch) };
+			list[i].submit.id = job->id;
+		}
+		is_last = jobs->accepted + request.nr_submissions == jobs->count;
+		request.reap = reap_args(records, is_last ? count : 0, timeout_ms);
+		request.nr_accepted = 0;
+		ret = call(queue, IBS_IOC_RUN, &request);
+		jobs->accepted += request.nr_accepted;
+		jobs->refusal = request.refusal;
+	} while (!ret && !jobs->refusal && !is_last);
+
+	return ret || is_last ? ret : ibs_queue_reap(queue, records, count, 0);
 }
 
 static int run_one(int sock, uint32_t operation, const struct ibs_buffer *local,

@@ -55,13 +55,7 @@ int ibs_queue_use(int sock, int queue, uint64_t cookie)
 
 int ibs_queue_reap(int queue, struct ibs_record *records, size_t count, int timeout_ms)
 {
-	struct ibs_reap_args request = {
-		.records = (uintptr_t)records,
-		.nr_records = count < IBS_MAX_QUEUE_DEPTH ? count : IBS_MAX_QUEUE_DEPTH,
-		.record_size = sizeof(*records),
-		.timeout_ms = timeout_ms > 0 ? timeout_ms : 0,
-		.flags = timeout_ms ? 0 : IBS_REAP_DONTWAIT,
-	};
+	struct ibs_reap_args request = reap_args(records, count, timeout_ms);
 
 	return call(queue, IBS_IOC_REAP, &request);
 }

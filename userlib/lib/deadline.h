@@ -39,6 +39,21 @@ static inline struct deadline deadline_after(int timeout_ms)
 	return deadline;
 }
 
+/* Rounded up. Negative for no deadline. */
+static inline int time_left_ms(const struct deadline *deadline)
+{
+	struct timespec now;
+	int64_t left_ns;
+
+	if (deadline->timeout_ms <= 0)
+		return deadline->timeout_ms;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	left_ns = (deadline->at.tv_sec - now.tv_sec) * 1000000000LL + deadline->at.tv_nsec -
+		  now.tv_nsec;
+	return left_ns > 0 ? (left_ns + 999999) / 1000000 : 0;
+}
+
 /* False once the deadline has passed. */
 static inline bool wait_until(pthread_cond_t *cond, pthread_mutex_t *lock,
 			      const struct deadline *deadline)

@@ -51,6 +51,18 @@ static inline int call(int fd, unsigned long request, void *argument)
 	return ret < 0 ? -errno : ret;
 }
 
+static inline struct ibs_reap_args reap_args(struct ibs_record *records, size_t count,
+					     int timeout_ms)
+{
+	return (struct ibs_reap_args) {
+		.records = (uintptr_t)records,
+		.nr_records = count < IBS_MAX_QUEUE_DEPTH ? count : IBS_MAX_QUEUE_DEPTH,
+		.record_size = sizeof(*records),
+		.timeout_ms = timeout_ms > 0 ? timeout_ms : 0,
+		.flags = timeout_ms ? 0 : IBS_REAP_DONTWAIT,
+	};
+}
+
 static inline uint64_t offset_in_region(const struct ibs_buffer *buffer)
 {
 	return (char *)buffer->data - buffer->memory->region_start;

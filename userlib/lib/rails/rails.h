@@ -24,6 +24,7 @@
 
 #define MAX_SHARES_ON_A_RAIL	64
 #define MAX_SPANS_IN_A_SHARE	1024
+#define SHARES_A_CALL		32
 
 TAILQ_HEAD(shares, share);
 TAILQ_HEAD(transfers, transfer);
@@ -118,6 +119,15 @@ struct rail {
 	uint64_t bytes, failures;
 };
 
+/* Shares that count as posted, and go to the module in one call before the lock is released. */
+struct staged {
+	size_t count, nr_pieces;
+	uint64_t short_rails;		/* a bit for each that must wait for a record first */
+	struct ibs_submission submissions[SHARES_A_CALL];
+	struct ibs_request requests[2 * MAX_SPANS_IN_A_SHARE];
+	struct ibs_piece pieces[2 * MAX_SPANS_IN_A_SHARE];
+};
+
 struct ibs_rails {
 	struct loop loop;
 	struct addresses addresses;	/* of the server's name */
@@ -152,8 +162,7 @@ struct ibs_rails {
 
 	TAILQ_HEAD(, target) unused;
 
-	struct ibs_request requests[MAX_SPANS_IN_A_SHARE];
-	struct ibs_piece pieces[MAX_SPANS_IN_A_SHARE];
+	struct staged staged;
 };
 
 #define for_each_rail(each, rails) \

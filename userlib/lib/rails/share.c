@@ -13,15 +13,19 @@
 #define RECORDS_A_REAP	64
 
 /* Describes up to @bytes from *@at on, and moves that past them. Returns how many it took. */
-static uint64_t describe(struct ibs_rails *rails, struct ibs_submit *submit, const struct key *key,
+static uint64_t describe(struct staged *staged, struct ibs_submit *submit, const struct key *key,
 			 const struct transfer *transfer, struct cursor *at, uint64_t bytes)
 {
+	struct ibs_request *requests = staged->requests + staged->nr_pieces;
+	struct ibs_piece *pieces = staged->pieces + staged->nr_pieces;
 	uint64_t taken = 0, remote_end = 0;
 
+	submit->requests = (uintptr_t)requests;
+	submit->pieces = (uintptr_t)pieces;
 	while (taken < bytes && submit->nr_pieces < MAX_SPANS_IN_A_SHARE) {
 		uint64_t remote = at->span->remote + at->offset;
 		uint64_t length = at->span->length - at->offset;
-		struct ibs_request *request = &rails->requests[submit->nr_requests];
+		struct ibs_request *request = &requests[submit->nr_requests];
 
 		length = length < bytes - taken ? length : bytes - taken;
 		if (taken && remote == remote_end) {
@@ -32,7 +36,7 @@ static uint64_t describe(struct ibs_rails *rails, struct ibs_submit *submit, con
 					    ibs_remote_length(&key->remote) - remote);
 			submit->nr_requests++;
 		}
-		rails->pieces[submit->nr_pieces++] = (struct ibs_piece) {
+		pieces[submit->nr_pieces++] = (struct ibs_piece) {
 			transfer->memory->region, at->span->local + at->offset, length,
 		};
 
@@ -42,47 +46,51 @@ static uint64_t describe(struct ibs_rails *rails, struct ibs_submit *submit, con
 		if (at->offset == at->span->length)
 			*at = (struct cursor) { at->span + 1, 0 };
 	}
+	staged->nr_pieces += submit->nr_pieces;
 	return taken;
 }
 
-/* Sets the share's size to what it could take. On success *@end is the byte after it. */
-static int submit(struct ibs_rails *rails, struct rail *rail, struct share *share,
-		  struct cursor *end)
+/* Sets the share's size to what it could take, and returns the byte after it. */
+static struct cursor stage(struct ibs_rails *rails, struct rail *rail, struct share *share)
 {
+	struct ibs_submission *submission = &rails->staged.submissions[rails->staged.count++];
 	const struct transfer *transfer = share->transfer;
-	struct ibs_submit submit = {
-		.id = (uintptr_t)share,
-		.operation = transfer->record.operation,
-		/* On iWARP, only a repeatable write waits for proof that it has landed. */
-		.flags = IBS_BATCH_ASYNC | IBS_BATCH_UNORDERED | IBS_BATCH_REPEATABLE,
-		.requests = (uintptr_t)rails->requests,
-		.pieces = (uintptr_t)rails->pieces,
-	};
+	struct cursor end = share->start;
 
-	*end = share->start;
-	share->bytes = describe(rails, &submit, &transfer->target->keys[rail - rails->at], transfer,
-				end, share->bytes);
+	*submission = (struct ibs_submission) {
+		.fd = rail->channel.fd,
+		.submit.id = (uintptr_t)share,
+		.submit.operation = transfer->record.operation,
+		/* On iWARP, only a repeatable write waits for proof that it has landed. */
+		.submit.flags = IBS_BATCH_UNORDERED | IBS_BATCH_REPEATABLE,
+	};
+	share->bytes = describe(&rails->staged, &submission->submit,
+				&transfer->target->keys[rail - rails->at], transfer, &end,
+				share->bytes);
 	share->posted_ns = now_ns();
-	return call(rail->channel.fd, IBS_IOC_SUBMIT, &submit);
+	return end;
 }
 
-static int post_share(struct ibs_rails *rails, struct transfer *transfer, struct rail *rail,
-		      uint64_t size)
+static bool is_full(const struct staged *staged)
+{
+	return staged->count == SHARES_A_CALL || staged->nr_pieces > MAX_SPANS_IN_A_SHARE;
+}
+
+/* False without memory. */
+static bool post_share(struct ibs_rails *rails, struct transfer *transfer, struct rail *rail,
+		       uint64_t size)
 {
 	struct share *rerun = TAILQ_FIRST(&transfer->reruns);
 	struct share *share = rerun ?: malloc(sizeof(*share));
 	struct cursor end;
-	int err;
 
 	if (!share)
-		return -ENOMEM;
+		return false;
 	if (!rerun)
-		*share = (struct share) { .transfer = transfer, .start = transfer->next, .bytes = size };
-	err = submit(rails, rail, share, &end);
-	if (err && !rerun)
-		free(share);
-	if (err)
-		return err;
+		*share = (struct share) {
+			.transfer = transfer, .start = transfer->next, .bytes = size,
+		};
+	end = stage(rails, rail, share);
 
 	if (rerun) {
 		TAILQ_REMOVE(&transfer->reruns, share, in_list);
@@ -98,13 +106,64 @@ static int post_share(struct ibs_rails *rails, struct transfer *transfer, struct
 	TAILQ_INSERT_TAIL(&rail->posted, share, in_list);
 	rail->nr_posted++;
 	rail->posted_bytes += share->bytes;
-	return 0;
+	return true;
+}
+
+static struct share *take_off_rail(uint64_t id)
+{
+	struct share *share = (struct share *)(uintptr_t)id;
+	struct rail *rail = share->rail;
+
+	TAILQ_REMOVE(&rail->posted, share, in_list);
+	rail->nr_posted--;
+	rail->posted_bytes -= share->bytes;
+	return share;
 }
 
 static void refuse(struct ibs_rails *rails, struct transfer *transfer, struct rail *rail, int error)
 {
 	transfer->refusing |= bit_of(rails, rail);
 	transfer->refusal = error;
+}
+
+static void take_refusal(struct ibs_rails *rails, struct transfer *transfer, struct rail *rail,
+			 int error)
+{
+	if (error == -EPIPE || error == -ENOTCONN) {
+		break_rail(rails, rail, -ECONNRESET);
+	} else if ((error == -ENOMEM || error == -ENOSPC) && rail->nr_posted) {
+		/* A record will come, and give back what ran short. */
+		rails->staged.short_rails |= bit_of(rails, rail);
+	} else {
+		refuse(rails, transfer, rail, error);
+		if (error == -EFAULT || error == -EOPNOTSUPP)
+			ibs_reason_text(rails->loop.domain, rails->reason);
+	}
+}
+
+/* False if a share was refused. That and those after it then wait for a rail again. */
+static bool submit_staged(struct ibs_rails *rails)
+{
+	struct staged *staged = &rails->staged;
+	struct ibs_run_args request = {
+		.submissions = (uintptr_t)staged->submissions,
+		.nr_submissions = staged->count,
+		.submission_size = sizeof(*staged->submissions),
+		.reap = reap_args(NULL, 0, 0),
+	};
+	int err = staged->count ? call(rails->queue, IBS_IOC_RUN, &request) ?: request.refusal : 0;
+
+	while (staged->count > request.nr_accepted) {
+		struct share *share = take_off_rail(staged->submissions[--staged->count].submit.id);
+
+		if (staged->count == request.nr_accepted)
+			take_refusal(rails, share->transfer, share->rail, err);
+		share->runs--;
+		ibs_transfer_rerun(rails, share);
+	}
+	staged->count = 0;
+	staged->nr_pieces = 0;
+	return !err;
 }
 
 /* A ticket may be false, so nothing is posted that the key does not cover. */
@@ -161,18 +220,11 @@ static bool post_transfer(struct ibs_rails *rails, struct transfer *transfer)
 	if (!find_keys(rails, transfer, &keyed))
 		return false;
 
-	while ((rail = ibs_balance_choose(rails, transfer, keyed, &size))) {
-		int err = post_share(rails, transfer, rail, size);
-
-		if (err == -EPIPE || err == -ENOTCONN) {
-			break_rail(rails, rail, -ECONNRESET);
-		} else if ((err == -ENOMEM || err == -ENOSPC) && rail->nr_posted) {
-			/* A record will come, and give back what ran short. */
-			keyed &= ~bit_of(rails, rail);
-		} else if (err) {
-			refuse(rails, transfer, rail, err);
-			if (err == -EFAULT || err == -EOPNOTSUPP)
-				ibs_reason_text(rails->loop.domain, rails->reason);
+	while (!is_full(&rails->staged) &&
+	       (rail = ibs_balance_choose(rails, transfer, keyed & ~rails->staged.short_rails,
+					  &size))) {
+		if (!post_share(rails, transfer, rail, size)) {
+			take_refusal(rails, transfer, rail, -ENOMEM);
 		} else if (!transfer->left && TAILQ_EMPTY(&transfer->reruns)) {
 			ibs_transfer_set_waiting(rails, transfer, false);
 			return false;
@@ -193,7 +245,8 @@ static void pass_turn(struct ibs_rails *rails)
 	} while (rails->at[rails->turn].state != RAIL_UP);
 }
 
-void ibs_shares_post(struct ibs_rails *rails)
+/* True if it had to stop for lack of room. */
+static bool stage_waiting(struct ibs_rails *rails)
 {
 	struct transfer *transfer = TAILQ_FIRST(&rails->waiting), *next;
 
@@ -203,7 +256,20 @@ void ibs_shares_post(struct ibs_rails *rails)
 			passed++;
 		else
 			pass_turn(rails);
+		if (is_full(&rails->staged))
+			return true;
 	}
+	return false;
+}
+
+void ibs_shares_post(struct ibs_rails *rails)
+{
+	bool has_more;
+
+	rails->staged.short_rails = 0;
+	do {
+		has_more = stage_waiting(rails);
+	} while (!submit_staged(rails) || has_more);
 }
 
 /* A failure that is not a cancellation has ended the rail's connection. */
@@ -225,12 +291,9 @@ static void take_failure(struct ibs_rails *rails, struct share *share, enum ibs_
 
 static void take_record(struct ibs_rails *rails, const struct ibs_record *record)
 {
-	struct share *share = (struct share *)(uintptr_t)record->id;
+	struct share *share = take_off_rail(record->id);
 	struct rail *rail = share->rail;
 
-	TAILQ_REMOVE(&rail->posted, share, in_list);
-	rail->nr_posted--;
-	rail->posted_bytes -= share->bytes;
 	if (record->status == IBS_STATUS_SUCCESS) {
 		rail->bytes += share->bytes;
 		rail->pause_ms = 0;
