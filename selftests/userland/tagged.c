@@ -657,6 +657,131 @@ static void *trickle(void *fd)
 	return NULL;
 }
 
+#define HALF	(40 * KIB)
+
+static void *send_halves(void *argument)
+{
+	const int *fds = argument;
+	char frame[FRAME_SIZE] = "TM\1\0\0\1\x40\0\0\0\0\0\0\0\0\5";
+
+	/* Once the receiver has the turn, as it does after a message. */
+	CHECK_EQ(send(fds[0], "TM\1\0\0\0\0\0\0\0\0\0\0\0\0\4", FRAME_SIZE, 0), FRAME_SIZE);
+	await_sleep(getpid());
+	CHECK_EQ(send(fds[0], frame, sizeof(frame), 0), sizeof(frame));
+	send_pattern(fds[0], HALF, 0);
+	AWAIT(!get_ioctl(fds[0], SIOCOUTQ));
+	CHECK_EQ(send(fds[1], "TM\1\0\0\0\0\2\0\0\0\0\0\0\0\5ok", FRAME_SIZE + 2, 0),
+		 FRAME_SIZE + 2);
+	return NULL;
+}
+
+/* A large message is read straight into its receiver's memory, which may then be left. */
+IBS_TEST(a_half_read_message_outlasts_its_first_receiver)
+{
+	struct node node = open_node();
+	int fds[] = { raw_peer_at(node, 7), raw_peer_at(node, 8) };
+	pthread_t sender = start_thread(send_halves, fds);
+	char *data = malloc(2 * HALF);
+	struct ibs_envelope envelope;
+
+	hear(node, 4, "");
+	OK(ibs_tagged_recv(node.endpoint, 5, data, 2 * HALF, &envelope, PATIENCE_MS));
+	CHECK(envelope.length == 2 && !memcmp(data, "ok", 2));
+	join_thread(sender);
+	memset(data, 0, 2 * HALF);
+	CHECK_EQ(ibs_tagged_recv(node.endpoint, 5, data, 2 * HALF, NULL, QUIET_MS), -ETIMEDOUT);
+
+	send_pattern(fds[0], HALF, HALF);
+	OK(ibs_tagged_recv(node.endpoint, 5, data, 2 * HALF, NULL, PATIENCE_MS));
+	check_pattern(data, 2 * HALF, 0);
+	free(data);
+}
+
+static void *send_large(void *argument)
+{
+	const struct node *nodes = argument;
+
+	for (int i = 0; i < volume(100); i++)
+		OK(send_bulk(nodes[0], nodes[1].name, 1, 2 * HALF, PATIENCE_MS));
+	return NULL;
+}
+
+IBS_TEST(large_messages_are_whole_whenever_a_receiver_times_out)
+{
+	struct node nodes[] = { open_node(), open_node() };
+	pthread_t sender = start_thread(send_large, nodes);
+	char *data = malloc(2 * HALF);
+	int err;
+
+	for (int i = 0; i < volume(100); i++) {
+		do {
+			memset(data, 0, 2 * HALF);
+			err = ibs_tagged_recv(nodes[1].endpoint, 1, data, 2 * HALF, NULL,
+					      1 + i % 8);
+		} while (err == -ETIMEDOUT);
+		OK(err);
+		check_pattern(data, 2 * HALF, 1);
+	}
+	join_thread(sender);
+	free(data);
+}
+
+static void *send_until_shut(void *argument)
+{
+	const struct node *node = argument;
+
+	CHECK_EQ(send_bulk(*node, HOST ":7", 1, 16 * MIB, IBS_FOREVER), -ESHUTDOWN);
+	return NULL;
+}
+
+IBS_TEST(a_shutdown_ends_a_send_that_has_the_turn)
+{
+	struct node node = open_node();
+	int peer = raw_peer_at(node, 7);
+	pthread_t sender = start_thread(send_until_shut, &node);
+
+	await_events(peer, POLLIN);
+	/* Nothing comes, and meanwhile the endpoint's thread gives up waiting for the turn. */
+	CHECK_EQ(events_within(peer, POLLRDHUP, 4 * QUIET_MS), 0);
+	ibs_endpoint_shutdown(node.endpoint);
+	join_thread(sender);
+	ibs_endpoint_close(node.endpoint);
+}
+
+static void *echo_large(void *argument)
+{
+	const struct node *node = argument;
+	struct ibs_envelope envelope;
+	char *data = malloc(MIB);
+
+	do {
+		OK(ibs_tagged_recv(node->endpoint, 1, data, MIB, &envelope, PATIENCE_MS));
+		OK(ibs_tagged_send(node->endpoint, envelope.sender, 2, data, envelope.length,
+				   PATIENCE_MS));
+	} while (envelope.length);
+	free(data);
+	return NULL;
+}
+
+IBS_TEST(the_thread_serves_again_when_calls_stop)
+{
+	struct node server = open_node(), client = open_node(), late = open_node();
+	pthread_t echo = start_thread(echo_large, &server);
+	char *data = malloc(MIB);
+
+	for (int i = 0; i <= 21; i++) {
+		OK(send_bulk(client, server.name, 1, MIB >> i, PATIENCE_MS));
+		OK(ibs_tagged_recv(client.endpoint, 2, data, MIB, NULL, PATIENCE_MS));
+		check_pattern(data, MIB >> i, 1);
+	}
+	join_thread(echo);
+
+	/* This takes an answer to its greeting, and a reader. */
+	OK(send_bulk(late, server.name, 3, 8 * MIB, PATIENCE_MS));
+	take_bulk(server, 3, 8 * MIB);
+	free(data);
+}
+
 IBS_TEST(half_sent_messages_give_way)
 {
 	struct node spared = open_small(1), node = open_small(1);

@@ -57,6 +57,7 @@ static void free_endpoint(struct ibs_endpoint *endpoint)
 	for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
 		if (fds[i] >= 0)
 			close(fds[i]);
+	pthread_cond_destroy(&endpoint->thread_woken);
 	pthread_cond_destroy(&endpoint->changed);
 	pthread_mutex_destroy(&endpoint->lock);
 	free(endpoint);
@@ -75,6 +76,8 @@ int ibs_endpoint_open(struct ibs_endpoint **opened, const char *name,
 		.listener = -1, .epoll = -1, .doorbell = -1, .ready = -1,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.changed = PTHREAD_COND_INITIALIZER,
+		.thread_woken = PTHREAD_COND_INITIALIZER,
+		.waiters = TAILQ_HEAD_INITIALIZER(endpoint->waiters),
 		.touched = TAILQ_HEAD_INITIALIZER(endpoint->touched),
 		.ungreeted = TAILQ_HEAD_INITIALIZER(endpoint->ungreeted),
 		.unclaimed = TAILQ_HEAD_INITIALIZER(endpoint->unclaimed),
@@ -103,7 +106,7 @@ void ibs_endpoint_shutdown(struct ibs_endpoint *endpoint)
 	int cancel_state = enter(endpoint);
 
 	endpoint->is_shut = true;
-	ibs_peer_wake_thread(endpoint);
+	ibs_peer_ring(endpoint);
 	while (!endpoint->has_stopped)
 		pthread_cond_wait(&endpoint->changed, &endpoint->lock);
 	leave(endpoint, cancel_state);

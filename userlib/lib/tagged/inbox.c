@@ -28,17 +28,9 @@
 #define LEAST_PROGRESS		(64 * 1024)
 #define IDLE_TICKS		5
 
-/* A call that waits for a message. It is on that call's stack. */
-struct receiver {
-	TAILQ_ENTRY(receiver) in_mailbox;
-	LIST_ENTRY(receiver) in_endpoint;
-	struct message *message;
-	pthread_cond_t woken;
-};
-
 /*
  * A mailbox holds the unclaimed messages of one tag, or the receivers that wait
- * for that tag, but never both. It is freed when it is empty.
+ * for that tag, but never both. It is freed when it is empty and another has been opened.
  */
 struct mailbox {
 	uint64_t tag;			/* first, as the key of its table */
@@ -56,9 +48,30 @@ static int compare_tags(const void *a, const void *b)
 
 static struct mailbox *find_mailbox(const struct ibs_endpoint *endpoint, uint64_t tag)
 {
-	struct mailbox **found = tfind(&tag, &endpoint->mailboxes, compare_tags);
+	struct mailbox **found;
 
+	if (endpoint->last_mailbox && endpoint->last_mailbox->tag == tag)
+		return endpoint->last_mailbox;
+	found = tfind(&tag, &endpoint->mailboxes, compare_tags);
 	return found ? *found : NULL;
+}
+
+static void close_if_empty(struct ibs_endpoint *endpoint, struct mailbox *mailbox)
+{
+	if (mailbox != endpoint->last_mailbox && TAILQ_EMPTY(&mailbox->messages) &&
+	    TAILQ_EMPTY(&mailbox->receivers)) {
+		tdelete(mailbox, &endpoint->mailboxes, compare_tags);
+		free(mailbox);
+	}
+}
+
+static void set_last_mailbox(struct ibs_endpoint *endpoint, struct mailbox *mailbox)
+{
+	struct mailbox *old = endpoint->last_mailbox;
+
+	endpoint->last_mailbox = mailbox;
+	if (old)
+		close_if_empty(endpoint, old);
 }
 
 static struct mailbox *open_mailbox(struct ibs_endpoint *endpoint, uint64_t tag)
@@ -74,18 +87,12 @@ static struct mailbox *open_mailbox(struct ibs_endpoint *endpoint, uint64_t tag)
 	mailbox->tag = tag;
 	TAILQ_INIT(&mailbox->messages);
 	TAILQ_INIT(&mailbox->receivers);
-	if (tsearch(mailbox, &endpoint->mailboxes, compare_tags))
-		return mailbox;
-	free(mailbox);
-	return NULL;
-}
-
-static void close_if_empty(struct ibs_endpoint *endpoint, struct mailbox *mailbox)
-{
-	if (TAILQ_EMPTY(&mailbox->messages) && TAILQ_EMPTY(&mailbox->receivers)) {
-		tdelete(mailbox, &endpoint->mailboxes, compare_tags);
+	if (!tsearch(mailbox, &endpoint->mailboxes, compare_tags)) {
 		free(mailbox);
+		return NULL;
 	}
+	set_last_mailbox(endpoint, mailbox);
+	return mailbox;
 }
 
 static void retry_stalled(struct ibs_endpoint *endpoint)
@@ -93,7 +100,7 @@ static void retry_stalled(struct ibs_endpoint *endpoint)
 	if (endpoint->may_resume || TAILQ_EMPTY(&endpoint->stalled))
 		return;
 	endpoint->may_resume = true;
-	ibs_peer_wake_thread(endpoint);
+	ibs_peer_ring(endpoint);
 }
 
 static size_t cost_of(const struct ibs_envelope *envelope)
@@ -176,6 +183,7 @@ bool ibs_inbox_admit(struct ibs_endpoint *endpoint, struct link *link)
 	message->peer = link->peer;
 	message->account = account;
 	link->message = message;
+	link->body = (char *)message->data;
 	link->arrived = 0;
 	link->milestone = 0;
 	link->idle_ticks = 0;
@@ -184,10 +192,44 @@ bool ibs_inbox_admit(struct ibs_endpoint *endpoint, struct link *link)
 	return true;
 }
 
+/*
+ * Before a read for link->message. If the receiver that reads is the next for it, the rest goes
+ * straight to that one's memory. Only a message that has just begun moves, so that it moves once.
+ */
+void ibs_inbox_aim(struct ibs_endpoint *endpoint, struct link *link)
+{
+	struct receiver *reader = endpoint->reader;
+
+	if (!reader || reader->source || reader->message || link->arrived > STAGE_SIZE ||
+	    link->next.length <= STAGE_SIZE || link->next.length > reader->size ||
+	    link->next.tag != reader->mailbox->tag ||
+	    reader != TAILQ_FIRST(&reader->mailbox->receivers))
+		return;
+
+	link->body = memcpy(reader->data, link->body, link->arrived);
+	reader->source = link;
+}
+
+/* The message that was going to the memory of @receiver goes on in its own. */
+static void take_back(struct receiver *receiver)
+{
+	struct link *link = receiver->source;
+
+	link->body = memcpy(link->message->data, link->body, link->arrived);
+	receiver->source = NULL;
+}
+
+static bool is_aimed(const struct ibs_endpoint *endpoint, const struct link *link)
+{
+	return endpoint->reader && endpoint->reader->source == link;
+}
+
 /* Frees the partial message of a failed link, and takes the link off the stalled list. */
 void ibs_inbox_abandon(struct ibs_endpoint *endpoint, struct link *link)
 {
 	set_stalled(endpoint, link, false);
+	if (is_aimed(endpoint, link))
+		endpoint->reader->source = NULL;
 	if (link->message)
 		uncharge(endpoint, link->message);
 	free(link->message);
@@ -241,7 +283,8 @@ void ibs_inbox_tick(struct ibs_endpoint *endpoint)
 static void keep(struct ibs_endpoint *endpoint, struct mailbox *mailbox, struct message *message)
 {
 	if (TAILQ_EMPTY(&endpoint->unclaimed)) {
-		pthread_cond_broadcast(&endpoint->changed);
+		if (endpoint->nr_peekers)
+			wake_waiters(endpoint);
 		if (endpoint->is_polled)
 			eventfd_write(endpoint->ready, 1);
 	}
@@ -260,8 +303,14 @@ void ibs_inbox_deliver(struct ibs_endpoint *endpoint, struct link *link)
 		ibs_link_fail(endpoint, link, -ENOMEM);
 		return;
 	}
-	link->message = NULL;
 	receiver = TAILQ_FIRST(&mailbox->receivers);
+	if (is_aimed(endpoint, link) && receiver == endpoint->reader) {
+		receiver->has_body = true;
+		receiver->source = NULL;
+	} else if (is_aimed(endpoint, link)) {
+		take_back(endpoint->reader);
+	}
+	link->message = NULL;
 	if (!receiver) {
 		keep(endpoint, mailbox, message);
 		return;
@@ -271,7 +320,8 @@ void ibs_inbox_deliver(struct ibs_endpoint *endpoint, struct link *link)
 	close_if_empty(endpoint, mailbox);
 	uncharge(endpoint, message);
 	receiver->message = message;
-	pthread_cond_signal(&receiver->woken);
+	if (receiver != endpoint->reader)
+		pthread_cond_signal(&receiver->waiter.woken);
 }
 
 static struct message *claim_first(struct ibs_endpoint *endpoint, struct mailbox *mailbox)
@@ -306,116 +356,41 @@ static void ask_for(struct ibs_endpoint *endpoint, uint64_t tag)
 	}
 }
 
-static struct message *await_message(struct ibs_endpoint *endpoint, struct mailbox *mailbox,
-				     int timeout_ms)
+/* Gives @receiver an unclaimed message, or else makes it wait. ibs_inbox_leave() must follow. */
+int ibs_inbox_join(struct ibs_endpoint *endpoint, struct receiver *receiver, uint64_t tag)
 {
-	struct receiver receiver = { .woken = PTHREAD_COND_INITIALIZER };
-	struct deadline deadline = deadline_after(timeout_ms);
+	struct mailbox *mailbox = open_mailbox(endpoint, tag);
 
-	TAILQ_INSERT_TAIL(&mailbox->receivers, &receiver, in_mailbox);
-	LIST_INSERT_HEAD(&endpoint->receivers, &receiver, in_endpoint);
-	ask_for(endpoint, mailbox->tag);
-	while (!receiver.message && !endpoint->is_shut &&
-	       wait_until(&receiver.woken, &endpoint->lock, &deadline))
-		;
-
-	LIST_REMOVE(&receiver, in_endpoint);
-	if (!receiver.message) {
-		TAILQ_REMOVE(&mailbox->receivers, &receiver, in_mailbox);
-		close_if_empty(endpoint, mailbox);
-	}
-	pthread_cond_destroy(&receiver.woken);
-	return receiver.message;
-}
-
-static int take_locked(struct ibs_endpoint *endpoint, uint64_t tag, struct message **message,
-		       int timeout_ms)
-{
-	struct mailbox *mailbox;
-
-	if (endpoint->is_shut)
-		return -ESHUTDOWN;
-	mailbox = open_mailbox(endpoint, tag);
 	if (!mailbox)
 		return -ENOMEM;
-
-	*message = TAILQ_EMPTY(&mailbox->messages) ? await_message(endpoint, mailbox, timeout_ms) :
-						     claim_first(endpoint, mailbox);
-	return *message ? 0 : endpoint->is_shut ? -ESHUTDOWN : -ETIMEDOUT;
+	if (!TAILQ_EMPTY(&mailbox->messages)) {
+		receiver->message = claim_first(endpoint, mailbox);
+		return 0;
+	}
+	receiver->mailbox = mailbox;
+	TAILQ_INSERT_TAIL(&mailbox->receivers, receiver, in_mailbox);
+	ask_for(endpoint, tag);
+	return 0;
 }
 
-int ibs_tagged_take(struct ibs_endpoint *endpoint, uint64_t tag, struct ibs_message **taken,
-		    int timeout_ms)
+void ibs_inbox_leave(struct ibs_endpoint *endpoint, struct receiver *receiver)
 {
-	int cancel_state = enter(endpoint);
-	struct message *message = NULL;
-	int err = take_locked(endpoint, tag, &message, timeout_ms);
-
-	leave(endpoint, cancel_state);
-	*taken = message ? &message->public : NULL;
-	return err;
-}
-
-void ibs_message_free(struct ibs_message *message)
-{
-	free(message);
-}
-
-int ibs_tagged_recv(struct ibs_endpoint *endpoint, uint64_t tag, void *data, size_t size,
-		    struct ibs_envelope *envelope, int timeout_ms)
-{
-	struct ibs_message *message;
-	int err = ibs_tagged_take(endpoint, tag, &message, timeout_ms);
-
-	if (err)
-		return err;
-	if (size)
-		memcpy(data, message->data, smaller(size, message->envelope.length));
-	if (envelope)
-		*envelope = message->envelope;
-	err = message->envelope.length > size ? -EMSGSIZE : 0;
-	ibs_message_free(message);
-	return err;
-}
-
-int ibs_tagged_peek(struct ibs_endpoint *endpoint, struct ibs_envelope *envelope, int timeout_ms)
-{
-	struct deadline deadline = deadline_after(timeout_ms);
-	int cancel_state = enter(endpoint), err = 0;
-
-	while (TAILQ_EMPTY(&endpoint->unclaimed) && !endpoint->is_shut &&
-	       wait_until(&endpoint->changed, &endpoint->lock, &deadline))
-		;
-	if (endpoint->is_shut)
-		err = -ESHUTDOWN;
-	else if (TAILQ_EMPTY(&endpoint->unclaimed))
-		err = -ETIMEDOUT;
-	else
-		*envelope = TAILQ_FIRST(&endpoint->unclaimed)->public.envelope;
-	leave(endpoint, cancel_state);
-	return err;
-}
-
-int ibs_endpoint_fd(struct ibs_endpoint *endpoint)
-{
-	int cancel_state = enter(endpoint), fd = endpoint->ready;
-
-	if (!endpoint->is_polled && !TAILQ_EMPTY(&endpoint->unclaimed))
-		eventfd_write(fd, 1);
-	endpoint->is_polled = true;
-	leave(endpoint, cancel_state);
-	return fd;
+	if (receiver->source)
+		take_back(receiver);
+	if (receiver->message)
+		return;
+	TAILQ_REMOVE(&receiver->mailbox->receivers, receiver, in_mailbox);
+	close_if_empty(endpoint, receiver->mailbox);
 }
 
 /* The endpoint is shut. Frees the unclaimed messages, and wakes whoever waits for one. */
 void ibs_inbox_stop(struct ibs_endpoint *endpoint)
 {
-	struct receiver *receiver;
 	struct message *message;
 
 	while ((message = TAILQ_FIRST(&endpoint->unclaimed)))
 		free(claim_first(endpoint, find_mailbox(endpoint, message->public.envelope.tag)));
-	LIST_FOREACH(receiver, &endpoint->receivers, in_endpoint)
-		pthread_cond_signal(&receiver->woken);
+	set_last_mailbox(endpoint, NULL);
+	wake_waiters(endpoint);
 	eventfd_write(endpoint->ready, 1);
 }

@@ -10,7 +10,6 @@
 
 #define GREETING_PATIENCE_MS	30000
 
-/* Returns a descriptor, or a negative errno. */
 static uint32_t wanted_events(const struct link *link)
 {
 	const struct peer *peer = link->peer;
@@ -23,25 +22,34 @@ static uint32_t wanted_events(const struct link *link)
 
 	writes = link->state == LINK_OPEN && link == peer->primary && !link->write_error &&
 		 !TAILQ_EMPTY(&peer->queue) && !TAILQ_FIRST(&peer->queue)->busy;
-	return (link->stalled ? 0 : EPOLLIN) | (writes ? EPOLLOUT : 0);
+	return (link->stalled ? 0 : EPOLLIN | EPOLLRDHUP) | (writes ? EPOLLOUT : 0);
 }
 
 /*
- * Brings epoll up to date with what the link waits for. A link that waits for
- * nothing is removed, because epoll would go on reporting its errors.
+ * Makes epoll look at the link anew. It reports only edges, which spares a poll of
+ * the socket after each message. A link that waits for nothing is removed, because
+ * epoll would still report its errors.
  */
-void ibs_link_watch(struct ibs_endpoint *endpoint, struct link *link)
+void ibs_link_watch_anew(struct ibs_endpoint *endpoint, struct link *link)
 {
-	struct epoll_event event = { .events = wanted_events(link), .data.ptr = link };
-	int op = !event.events ? EPOLL_CTL_DEL : link->events ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
+	uint32_t events = wanted_events(link);
+	struct epoll_event event = { .events = events | EPOLLET, .data.ptr = link };
+	int op = !events ? EPOLL_CTL_DEL : link->events ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
 
-	if (event.events == link->events)
+	if (!events && !link->events)
 		return;
 	/* Only adding can fail. */
 	if (epoll_ctl(endpoint->epoll, op, link->fd, &event) && op == EPOLL_CTL_ADD)
 		ibs_link_fail(endpoint, link, -errno);
 	else
-		link->events = event.events;
+		link->events = events;
+}
+
+/* Brings epoll up to date with what the link waits for. */
+void ibs_link_watch(struct ibs_endpoint *endpoint, struct link *link)
+{
+	if (wanted_events(link) != link->events)
+		ibs_link_watch_anew(endpoint, link);
 }
 
 static void stop_timing(struct ibs_endpoint *endpoint, struct link *link)
@@ -76,7 +84,7 @@ int ibs_link_probe(const struct link *link)
 
 /*
  * Marks the link as failed, and leaves it for the review of its peer to free. A
- * link with no peer gets no review, so the thread frees it as soon as it has
+ * link with no peer gets no review, so the round frees it as soon as it has
  * finished serving it.
  */
 void ibs_link_fail(struct ibs_endpoint *endpoint, struct link *link, int error)

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
  * A sender with nothing ahead of it writes to the socket itself. What does not
- * fit waits in its peer's queue, and the thread writes it from the sender's
+ * fit waits in its peer's queue, and a round writes it from the sender's
  * memory. It is copied only if the sender stops waiting.
  */
 #include <stdio.h>
@@ -12,6 +12,8 @@
 
 #define PIECES_PER_WRITE	64
 #define MESSAGES_PER_TURN	64
+/* Up to this, joining the pieces costs less than passing a vector to the kernel. */
+#define JOINED_SIZE		1024
 
 struct copy {
 	struct outgoing outgoing;
@@ -99,6 +101,19 @@ static size_t gather(struct iovec *vector, struct outgoing *outgoing)
 	return count;
 }
 
+static ssize_t write_vector(int fd, struct iovec *vector, size_t count, size_t most)
+{
+	char joined[JOINED_SIZE], *end = joined;
+
+	if (most > sizeof(joined))
+		return sendmsg(fd, &(struct msghdr) { .msg_iov = vector, .msg_iovlen = count },
+			       MSG_NOSIGNAL);
+
+	for (size_t i = 0; i < count; i++)
+		end = mempcpy(end, vector[i].iov_base, vector[i].iov_len);
+	return send(fd, joined, end - joined, MSG_NOSIGNAL);
+}
+
 static void advance(struct outgoing *outgoing, size_t bytes)
 {
 	outgoing->offset += bytes - smaller(bytes, unsent_frame(outgoing));
@@ -132,8 +147,8 @@ static bool write_first(struct ibs_endpoint *endpoint, struct peer *peer)
 {
 	struct outgoing *outgoing = TAILQ_FIRST(&peer->queue);
 	struct iovec vector[PIECES_PER_WRITE];
-	struct msghdr header = { .msg_iov = vector };
 	const struct link *link = peer->primary;
+	size_t count;
 	ssize_t sent;
 
 	if (outgoing->length - sizeof(outgoing->frame) > link->peer_max_message) {
@@ -141,9 +156,9 @@ static bool write_first(struct ibs_endpoint *endpoint, struct peer *peer)
 		return true;
 	}
 
-	header.msg_iovlen = gather(vector, outgoing);
+	count = gather(vector, outgoing);
 	unlock_for(endpoint, peer, outgoing);
-	sent = sendmsg(link->fd, &header, MSG_NOSIGNAL);
+	sent = write_vector(link->fd, vector, count, outgoing->length - outgoing->sent);
 	sent = sent < 0 ? -errno : sent;
 	relock(endpoint, peer, outgoing);
 
@@ -161,7 +176,7 @@ static bool write_first(struct ibs_endpoint *endpoint, struct peer *peer)
 	return false;
 }
 
-/* The thread calls this when a socket has room. The limit keeps it fair to other links. */
+/* A round calls this when a socket has room. The limit keeps it fair to other links. */
 void ibs_outbox_write(struct ibs_endpoint *endpoint, struct peer *peer)
 {
 	for (int i = 0; i < MESSAGES_PER_TURN; i++)
@@ -190,7 +205,7 @@ void ibs_outbox_fail(struct ibs_endpoint *endpoint, struct peer *peer, int error
 	}
 }
 
-/* Tells the thread that the queue has changed, so that it dials, writes or stops writing. */
+/* Tells the next round that the queue has changed, so that it dials, writes or stops writing. */
 static void hand_over(struct ibs_endpoint *endpoint, struct peer *peer)
 {
 	if (peer->primary)
@@ -237,6 +252,8 @@ static int leave_a_copy(struct ibs_endpoint *endpoint, struct peer *peer, struct
 	TAILQ_INSERT_BEFORE(outgoing, &copy->outgoing, in_queue);
 	peer->queued += copy->outgoing.cost;
 	endpoint->nr_copies++;
+	if (!endpoint->has_turn)
+		ibs_peer_ring(endpoint);
 	return 0;
 }
 
@@ -257,8 +274,8 @@ static int stop_waiting(struct ibs_endpoint *endpoint, struct outgoing *outgoing
 	return err;
 }
 
-static int send_locked(struct ibs_endpoint *endpoint, struct outgoing *outgoing,
-		       const struct deadline *deadline)
+/* Queues a message that has its route, and writes it if nothing is ahead. */
+void ibs_outbox_begin(struct ibs_endpoint *endpoint, struct outgoing *outgoing)
 {
 	struct peer *peer = outgoing->route->peer;
 
@@ -266,68 +283,14 @@ static int send_locked(struct ibs_endpoint *endpoint, struct outgoing *outgoing,
 	if (next_to_write(peer) == outgoing)
 		write_first(endpoint, peer);
 	hand_over(endpoint, peer);
+}
 
-	while (!outgoing->done && wait_until(outgoing->sender, &endpoint->lock, deadline))
-		;
+/* Its sender has waited for as long as it will. Returns what to tell it. */
+int ibs_outbox_end(struct ibs_endpoint *endpoint, struct outgoing *outgoing, int timeout_ms)
+{
 	if (!outgoing->done)
 		outgoing->result = -ETIMEDOUT;
 	while (outgoing->busy)
 		pthread_cond_wait(outgoing->sender, &endpoint->lock);
-	return outgoing->done ? outgoing->result :
-				stop_waiting(endpoint, outgoing, deadline->timeout_ms);
-}
-
-int ibs_tagged_sendv(struct ibs_endpoint *endpoint, const char *peer, uint64_t tag,
-		     const struct iovec *pieces, size_t count, int timeout_ms)
-{
-	struct deadline deadline = deadline_after(timeout_ms);
-	pthread_cond_t sender = PTHREAD_COND_INITIALIZER;
-	struct outgoing outgoing = { .piece = pieces, .sender = &sender };
-	size_t length = 0;
-	int cancel_state, err;
-
-	if (!peer)
-		return -EINVAL;
-	for (size_t i = 0; i < count; length += pieces[i++].iov_len)
-		if (pieces[i].iov_len > IBS_MAX_MESSAGE - length)
-			return -EMSGSIZE;
-	outgoing.length = sizeof(outgoing.frame) + length;
-	outgoing.frame = (struct frame) {
-		.magic = htobe16(FRAME_MAGIC),
-		.version = FRAME_VERSION,
-		.length = htobe32(length),
-		.tag = htobe64(tag),
-	};
-
-	cancel_state = enter(endpoint);
-	err = ibs_route_find(endpoint, peer, &outgoing.route) ?:
-	      send_locked(endpoint, &outgoing, &deadline);
-	leave(endpoint, cancel_state);
-	pthread_cond_destroy(&sender);
-	return err;
-}
-
-int ibs_tagged_send(struct ibs_endpoint *endpoint, const char *peer, uint64_t tag,
-		    const void *data, size_t length, int timeout_ms)
-{
-	struct iovec piece = { (void *)data, length };
-
-	return ibs_tagged_sendv(endpoint, peer, tag, &piece, 1, timeout_ms);
-}
-
-int ibs_tagged_flush(struct ibs_endpoint *endpoint, char peer[IBS_NAME_MAX], int timeout_ms)
-{
-	struct deadline deadline = deadline_after(timeout_ms);
-	int cancel_state = enter(endpoint), err;
-
-	while (endpoint->nr_copies && !endpoint->lost_error &&
-	       wait_until(&endpoint->changed, &endpoint->lock, &deadline))
-		;
-	if (peer)
-		snprintf(peer, IBS_NAME_MAX, "%s", endpoint->lost_error ? endpoint->lost_peer : "");
-	err = endpoint->is_shut ? -ESHUTDOWN :
-				  endpoint->lost_error ?: endpoint->nr_copies ? -ETIMEDOUT : 0;
-	endpoint->lost_error = 0;
-	leave(endpoint, cancel_state);
-	return err;
+	return outgoing->done ? outgoing->result : stop_waiting(endpoint, outgoing, timeout_ms);
 }

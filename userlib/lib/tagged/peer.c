@@ -34,24 +34,24 @@ static void *insert(void **table, size_t size, const char *name)
 	return NULL;
 }
 
-void ibs_peer_wake_thread(struct ibs_endpoint *endpoint)
+/* Makes sure that somebody runs a round soon. */
+void ibs_peer_ring(struct ibs_endpoint *endpoint)
 {
-	if (pthread_equal(pthread_self(), endpoint->background.thread))
-		return;
-	eventfd_write(endpoint->doorbell, 1);
-	/* During shutdown the thread waits on the condition variable, and not in epoll. */
-	if (endpoint->is_shut)
-		pthread_cond_broadcast(&endpoint->changed);
+	if (endpoint->is_in_epoll)
+		eventfd_write(endpoint->doorbell, 1);
+	endpoint->is_in_epoll = false;
+	if (!endpoint->has_turn)
+		pthread_cond_signal(&endpoint->thread_woken);
 }
 
-/* Asks the thread to run ibs_review() on @peer. */
+/* Asks for ibs_review() on @peer. */
 void ibs_peer_touch(struct ibs_endpoint *endpoint, struct peer *peer)
 {
 	if (peer->touched)
 		return;
 	peer->touched = true;
 	TAILQ_INSERT_TAIL(&endpoint->touched, peer, in_touched);
-	ibs_peer_wake_thread(endpoint);
+	ibs_peer_ring(endpoint);
 }
 
 /*

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
  * Frames and small messages are read many at a time into the link's stage. The
- * rest of a large message is read straight into its own memory.
+ * rest of a large message is read straight into its own memory, or a receiver's.
  */
 #include <stdio.h>
 #include <string.h>
@@ -100,7 +100,7 @@ static bool parse_body(struct ibs_endpoint *endpoint, struct link *link)
 {
 	size_t size = smaller(link->end - link->start, link->next.length - link->arrived);
 
-	unstage(link, (char *)link->message->data + link->arrived, size);
+	unstage(link, link->body + link->arrived, size);
 	link->arrived += size;
 	if (link->arrived < link->next.length)
 		return false;
@@ -122,10 +122,10 @@ static void parse(struct ibs_endpoint *endpoint, struct link *link)
 
 /*
  * Reads once, to be fair to the other links, and parses the result. The lock is
- * released for the read, which is safe because only this thread frees links or
- * uses their buffers.
+ * released for the read, which is safe because only the holder of the turn frees
+ * links or uses their buffers. True if more may be there already.
  */
-void ibs_reader_read(struct ibs_endpoint *endpoint, struct link *link)
+bool ibs_reader_read(struct ibs_endpoint *endpoint, struct link *link)
 {
 	size_t missing = link->message ? link->next.length - link->arrived : 0;
 	struct iovec vector[2] = {};
@@ -136,12 +136,15 @@ void ibs_reader_read(struct ibs_endpoint *endpoint, struct link *link)
 	link->end -= link->start;
 	memmove(link->stage, link->stage + link->start, link->end);
 	link->start = 0;
-	if (missing)
-		vector[0] = (struct iovec) { (char *)link->message->data + link->arrived, missing };
+	if (missing) {
+		ibs_inbox_aim(endpoint, link);
+		vector[0] = (struct iovec) { link->body + link->arrived, missing };
+	}
 	vector[1] = (struct iovec) { link->stage + link->end, STAGE_SIZE - link->end };
 
 	pthread_mutex_unlock(&endpoint->lock);
-	got = recvmsg(link->fd, &header, 0);
+	got = missing ? recvmsg(link->fd, &header, 0) :
+			recv(link->fd, vector[1].iov_base, vector[1].iov_len, 0);
 	got = got < 0 ? -errno : got ?: -ECONNRESET;
 	pthread_mutex_lock(&endpoint->lock);
 
@@ -152,6 +155,7 @@ void ibs_reader_read(struct ibs_endpoint *endpoint, struct link *link)
 	} else if (got != -EAGAIN) {
 		ibs_link_fail(endpoint, link, got);
 	}
+	return got == (ssize_t)(missing + vector[1].iov_len);
 }
 
 /* Gives each stalled link one more try. A link that stalls on a later message goes to the back. */

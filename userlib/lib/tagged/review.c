@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
- * A review acts on whatever has happened to one peer and its links. Only the
- * thread runs it. An offer is an accepted link whose greeting we have not
+ * A review acts on whatever has happened to one peer and its links. It needs
+ * the turn. An offer is an accepted link whose greeting we have not
  * answered yet.
  *
  * Messages go to a peer on one link, its primary, and come on any. No message

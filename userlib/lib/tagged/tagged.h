@@ -7,18 +7,20 @@
  * Each file calls only those that are listed after it:
  *
  *	endpoint.c	opens and closes an endpoint
- *	thread.c	runs the endpoint's event loop and timers
+ *	calls.c		has the calls that send and receive
+ *	thread.c	runs the endpoint's thread, which takes the turn while no call does
+ *	round.c		serves the sockets and the timers
  *	review.c	chooses the link that we send on, and frees links and peers
  *	reader.c	parses a link's bytes into greetings and messages
- *	outbox.c	queues and writes messages, and has the calls that send
- *	inbox.c		stores received messages, and has the calls that claim them
+ *	outbox.c	queues and writes messages
+ *	inbox.c		stores received messages
  *	link.c		manages one stream socket
  *	peer.c		keeps the tables of peers and routes
  *
- * Each endpoint has one thread. Only that thread reads sockets, makes or frees
- * links, and frees peers and routes. Code that needs it to act on a peer calls
- * ibs_peer_touch(), and the thread later runs ibs_review() on that peer. That
- * is how a lower file reports an event without calling upward.
+ * One thread at a time has the turn: a call that waits, or else the endpoint's own.
+ * Only that one reads sockets, makes or frees links, and frees peers and routes. Code
+ * that needs it to act on a peer calls ibs_peer_touch(), and it later runs ibs_review()
+ * on that peer. That is how a lower file reports an event without calling upward.
  *
  * endpoint->lock guards the endpoint and all that it owns. A function that is
  * declared here and takes an open endpoint needs the lock held, except for
@@ -56,7 +58,7 @@ enum link_state {
 	LINK_OPEN,
 };
 
-/* One stream socket. The thread frees it once it has failed, or at shutdown. */
+/* One stream socket. It is freed once it has failed, or at shutdown. */
 struct link {
 	LIST_ENTRY(link) in_endpoint;
 	int fd;
@@ -80,6 +82,7 @@ struct link {
 	struct ibs_envelope next;	/* describes the stalled or arriving message */
 
 	struct message *message;	/* the message that is arriving, or NULL */
+	char *body;			/* where it goes: its own memory, or a receiver's */
 	size_t arrived;			/* bytes of its body that have been read */
 	size_t milestone;		/* @arrived, when it last counted as progress */
 	unsigned int idle_ticks;	/* ticks since @milestone was set */
@@ -148,6 +151,26 @@ struct message {
 	max_align_t data[];
 };
 
+/* A call that waits. It is on that call's stack. */
+struct waiter {
+	TAILQ_ENTRY(waiter) in_endpoint;
+	pthread_cond_t woken;
+};
+
+/* A call that waits for a message. It is on that call's stack too. */
+struct receiver {
+	TAILQ_ENTRY(receiver) in_mailbox;
+	struct mailbox *mailbox;	/* until it has a message */
+	struct message *message;
+	struct waiter waiter;
+
+	/* While it has the turn, a large message may be read straight into its memory. */
+	char *data;
+	size_t size;
+	struct link *source;		/* the link that does so, or NULL */
+	bool has_body;			/* @message came so */
+};
+
 struct ibs_endpoint {
 	/* Constant once it is open. */
 	struct ibs_endpoint_options options;
@@ -155,16 +178,24 @@ struct ibs_endpoint {
 	union address address;
 	uint64_t id;
 	int epoll;
-	int doorbell;			/* an eventfd that wakes the thread */
+	int doorbell;			/* an eventfd that ends a wait in @epoll */
 	int ready;			/* the eventfd that ibs_endpoint_fd() returns */
 	struct background background;
 
 	pthread_mutex_t lock;
-	pthread_cond_t changed;		/* wakes peek, flush, shutdown and close */
+	pthread_cond_t changed;		/* wakes flush, shutdown and close */
 	unsigned int callers;		/* threads between enter() and leave() */
 	bool is_shut;			/* shutdown has begun */
 	bool has_stopped;		/* the thread has freed every peer and link */
 	bool is_polled;			/* @ready is kept up to date */
+
+	TAILQ_HEAD(, waiter) waiters;	/* those without the turn */
+	bool has_turn;			/* some thread has */
+	bool is_in_epoll;		/* that thread waits, and has not been rung */
+	struct receiver *reader;	/* that thread, if it is receiving */
+	uint64_t turns;			/* counts the calls that have wanted it */
+	pthread_cond_t thread_woken;
+	bool thread_awaits_turn;	/* it has no timer, so the turn's holder must wake it */
 
 	int listener;
 	int64_t listen_again;		/* when to retry a failed accept(), or 0 */
@@ -179,8 +210,9 @@ struct ibs_endpoint {
 	TAILQ_HEAD(, message) unclaimed;
 	TAILQ_HEAD(, link) stalled;
 	void *mailboxes;
-	LIST_HEAD(, receiver) receivers;
-	bool may_resume;		/* the thread should retry the stalled links */
+	struct mailbox *last_mailbox;	/* the last that was opened, which stays though empty */
+	size_t nr_peekers;
+	bool may_resume;		/* the stalled links should be retried */
 	int64_t next_tick;		/* ticks run only while a link is stalled */
 	size_t held[NR_ACCOUNTS];
 
@@ -212,8 +244,21 @@ static inline void leave(struct ibs_endpoint *endpoint, int cancel_state)
 	pthread_setcancelstate(cancel_state, NULL);
 }
 
+static inline void wake_waiters(struct ibs_endpoint *endpoint)
+{
+	struct waiter *waiter;
+
+	TAILQ_FOREACH(waiter, &endpoint->waiters, in_endpoint)
+		pthread_cond_signal(&waiter->woken);
+}
+
+static inline bool has_chores(const struct ibs_endpoint *endpoint)
+{
+	return endpoint->may_resume || !TAILQ_EMPTY(&endpoint->touched);
+}
+
 /* peer.c */
-void ibs_peer_wake_thread(struct ibs_endpoint *endpoint);
+void ibs_peer_ring(struct ibs_endpoint *endpoint);
 void ibs_peer_touch(struct ibs_endpoint *endpoint, struct peer *peer);
 struct peer *ibs_peer_at(struct ibs_endpoint *endpoint, const union address *address);
 void ibs_peer_free(struct ibs_endpoint *endpoint, struct peer *peer);
@@ -228,30 +273,45 @@ void ibs_link_connected(struct ibs_endpoint *endpoint, struct link *link);
 void ibs_link_greet(struct ibs_endpoint *endpoint, struct link *link);
 void ibs_link_move(struct ibs_endpoint *endpoint, struct link *link, enum link_state state);
 void ibs_link_watch(struct ibs_endpoint *endpoint, struct link *link);
+void ibs_link_watch_anew(struct ibs_endpoint *endpoint, struct link *link);
 int ibs_link_probe(const struct link *link);
 void ibs_link_fail(struct ibs_endpoint *endpoint, struct link *link, int error);
 void ibs_link_free(struct ibs_endpoint *endpoint, struct link *link);
 
 /* inbox.c */
 bool ibs_inbox_admit(struct ibs_endpoint *endpoint, struct link *link);
+void ibs_inbox_aim(struct ibs_endpoint *endpoint, struct link *link);
 void ibs_inbox_deliver(struct ibs_endpoint *endpoint, struct link *link);
 void ibs_inbox_abandon(struct ibs_endpoint *endpoint, struct link *link);
 void ibs_inbox_tick(struct ibs_endpoint *endpoint);
+int ibs_inbox_join(struct ibs_endpoint *endpoint, struct receiver *receiver, uint64_t tag);
+void ibs_inbox_leave(struct ibs_endpoint *endpoint, struct receiver *receiver);
 void ibs_inbox_stop(struct ibs_endpoint *endpoint);
 
 /* outbox.c */
+void ibs_outbox_begin(struct ibs_endpoint *endpoint, struct outgoing *outgoing);
+int ibs_outbox_end(struct ibs_endpoint *endpoint, struct outgoing *outgoing, int timeout_ms);
 void ibs_outbox_write(struct ibs_endpoint *endpoint, struct peer *peer);
 void ibs_outbox_fail(struct ibs_endpoint *endpoint, struct peer *peer, int error);
 
 /* reader.c */
-void ibs_reader_read(struct ibs_endpoint *endpoint, struct link *link);
+bool ibs_reader_read(struct ibs_endpoint *endpoint, struct link *link);
 void ibs_reader_resume(struct ibs_endpoint *endpoint);
 
 /* review.c */
 void ibs_review(struct ibs_endpoint *endpoint, struct peer *peer);
 void ibs_review_offers(struct ibs_endpoint *endpoint);
 
+/* round.c */
+int ibs_round_watch(struct ibs_endpoint *endpoint, int op, int *fd, uint32_t events);
+void ibs_round_drop_ungreeted(struct ibs_endpoint *endpoint, int64_t due);
+void ibs_round_review(struct ibs_endpoint *endpoint);
+void ibs_round_run(struct ibs_endpoint *endpoint, int timeout_ms);
+
 /* thread.c */
+bool ibs_turn_wait(struct ibs_endpoint *endpoint, struct waiter *waiter, struct receiver *receiver,
+		   const struct deadline *deadline);
+void ibs_turn_leave(struct ibs_endpoint *endpoint);
 int ibs_thread_start(struct ibs_endpoint *endpoint);
 
 #endif
