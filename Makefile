@@ -74,7 +74,7 @@ test-long: long_kernels := 5.10 arm64
 test-long: test-programs	## every suite on every kernel, or PART=siw,failure; it resumes
 	@$(run_tests) --long
 
-bench:		## AF_IBS beside rsockets, SMC-R and qperf, in counted instructions
+bench:		## AF_IBS beside rsockets, SMC-R, qperf and UCX
 	@$(harness)/packages.sh guest test bench programs
 	@$(harness)/servers.sh >/dev/null
 	@IBS_TEST_MODULES=1 $(harness)/module.sh 6.12

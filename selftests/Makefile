@@ -24,8 +24,8 @@ vpath %.c $(directories) hosts
 suites: $(suites) $(suites32) $(BUILD)/selftests/first_read $(BUILD)/selftests/fuzz_wire \
 	$(BUILD)/selftests/tagged_tsan $(BUILD)/selftests/sanitized $(helpers) examples \
 	$(BUILD)/python/built
-bench: $(addprefix $(BUILD)/bench/,stream_bench connect_bench failover_bench blocks_bench \
-	smc_setup smc_preload.so) $(BUILD)/python/built
+bench: $(addprefix $(BUILD)/bench/,stream_bench library_bench connect_bench failover_bench \
+	blocks_bench smc_setup smc_preload.so) $(BUILD)/python/built
 
 $(BUILD)/selftests/lib/%.o: lib/%.c $(headers)
 	@mkdir -p $(@D)
@@ -79,9 +79,9 @@ $(BUILD)/selftests/fuzz_wire: fuzz/wire.c ../kmod/base/wire.c ../kmod/base/credi
 	clang -std=gnu2x -O1 -g -Wall -Werror -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
 		-include fuzz/kernel.h -I../uapi -iquote ../kmod -isystem $(tools)/include $(filter %.c,$^) -o $@
 
-$(BUILD)/bench/%: bench/%.c $(headers)
+$(BUILD)/bench/%: bench/%.c bench/meter.h $(headers)
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $< -o $@ -Wl,--as-needed -lrdmacm -lmnl $(libibs)
+	$(CC) $(CFLAGS) $< -o $@ -Wl,--as-needed -luring -lrdmacm -lmnl $(libibs)
 
 $(BUILD)/bench/%.so: bench/%.c
 	@mkdir -p $(@D)

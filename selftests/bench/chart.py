@@ -14,7 +14,7 @@ def draw(ratios: dict[str, float]) -> str:
     width, bottom = LEFT + UNIT * max(1, *ratios.values()) + 50, TOP + STEP * len(ratios)
     shapes = ['<rect width="100%" height="100%" fill="white"/>',
               text(10, 22, "The better peer's cost over that of AF_IBS. Longer is better."),
-              text(10, 42, "Counted instructions, on software RDMA under emulation.")]
+              text(10, 42, "The host's share, on software RDMA under emulation.")]
     for index, (title, ratio) in enumerate(ratios.items()):
         y, length = TOP + STEP * index, UNIT * ratio
         shapes += [text(LEFT - 8, y + 14, title, "end"),

@@ -1,7 +1,8 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # Sets up AF_IBS and its peers on rxe, and measures each. Prints one line a run:
-#   TRANSPORT WORK SIZE COUNT COST EFFORT PACKETS [SETTING...]
+#   TRANSPORT WORK SIZE COUNT COST EFFORT HOST-SAMPLES ALL-SAMPLES PACKETS [SETTING...]
+# Given a command, such as "profile ibs pingpong 64 1000", it runs only that.
 set -euo pipefail
 # shellcheck source=selftests/harness/in-guest.sh
 . "$(dirname "$0")/../harness/in-guest.sh"
@@ -33,6 +34,13 @@ set_up_rsockets() {
 	mount --bind /run/etc /etc
 }
 
+# sampled COMMAND...: sampling costs time, so it has a run of its own
+sampled() {
+	echo 1 >/proc/host_share
+	"$@" >/dev/null
+	echo 0 >/proc/host_share
+}
+
 # redis_cost TRANSPORT ADDRESS SIZE COUNT: of a GET, with redis-benchmark's 50 clients
 redis_cost() {
 	local under=("$IBS_TOP/build/bin/ibs" run --native) redis=$IBS_CACHE/servers/usr/bin/redis rate
@@ -43,9 +51,73 @@ redis_cost() {
 	until grep -q 'Ready to accept' /run/redis.log; do
 		kill -0 $! && sleep 0.05 || return
 	done
-	rate=$(timeout 120 "${under[@]}" "$redis-benchmark" -h "$2" -d "$3" -n "$4" \
-		-t set,get --csv | sed -n 's/^"GET","\([0-9]*\).*/\1/p')
+	set -- timeout 120 "${under[@]}" "$redis-benchmark" -h "$2" -d "$3" -n "$4"
+	rate=$("$@" -t set,get --csv | sed -n 's/^"GET","\([0-9]*\).*/\1/p')
+	sampled "$@" -t get
 	kill $! && wait $! && rm /run/redis.log && echo $((1000000000 / rate)) -
+}
+
+# thrice COMMAND...: each of the peers can stall for good
+thrice() {
+	local figures
+
+	for _ in 1 2 3; do
+		figures=$("$@") && echo "$figures" && return
+		echo "a peer's run failed: $*" >&2
+	done
+	false
+}
+
+# start_ucx WORK SIZE COUNT: the server in the background, and the client's command in $client
+start_ucx() {
+	local options=(-s "$2" -n "$3" -w $(($3 / 4)) -f -v)
+
+	# Its check of a datagram's destination drops all of rxe's, and it then waits for ever.
+	client=(env UCX_UD_VERBS_ETH_DGID_CHECK=n "UCX_TLS=rc_verbs,ud_verbs" UCX_NET_DEVICES=rxe0:1
+		UCX_LOG_LEVEL=fatal timeout 120)
+	# Its reads hang if they sleep. At the lowest priority, they spin only when rxe is done.
+	case $1 in
+	tagged) client+=(ucx_perftest -t tag_lat -E sleep -I) ;;
+	blocking) client+=(chrt --idle 0 ucx_perftest -t ucp_get -O 1) ;;
+	esac
+	client+=("${options[@]}")
+	"${client[@]}" >/dev/null &
+	until ss -Hltn sport = 13337 | grep -q .; do
+		kill -0 $! && sleep 0.05 || return
+	done
+	client+=("$IBS_ADDRESS")
+}
+
+# ucx_cost WORK SIZE COUNT: it takes long to start, so the sampler looks at the middle of a run
+ucx_cost() {
+	local client ways=1 before after
+
+	[ "$1" != tagged ] || ways=2
+	start_ucx "$@"
+	"${client[@]}" | mawk -F, -v ways=$ways 'END { print $4 * 1000 * ways, "-" }' || return
+	wait
+	[ "$1" = tagged ] || return 0
+
+	start_ucx "$1" "$2" 100000000 2>/dev/null
+	before=$(rxe_packets rxe0)
+	"${client[@]}" &>/dev/null &
+	while (($(rxe_packets rxe0) - before < 2000)); do
+		kill -0 $! && sleep 0.05 || return
+	done
+	sampled sleep 1
+	before=$(rxe_packets rxe0)
+	sleep 0.1
+	after=$(rxe_packets rxe0)
+	jobs -p | xargs kill
+	wait
+	((after > before + 100))
+}
+
+# Closed connections are torn down late, which would count against the next run.
+await_teardowns() {
+	while [ "$(rdma resource show qp link rxe0/1 | grep -c 'type RC')" != 0 ]; do
+		sleep 0.2
+	done
 }
 
 # measure TRANSPORT WORK SIZE COUNT [SETTING...]
@@ -53,15 +125,34 @@ measure() {
 	local device=rxe0 address=$IBS_ADDRESS before cost
 
 	[ "$1" != smc ] || device=rxe1 address=$smc_address
+	await_teardowns
 	before=$(rxe_packets $device)
-	if [ "$2" = redis ]; then
-		cost=$(redis_cost "$1" "$address" "$3" "$4")
-	else
-		cost=$(timeout 120 "$programs/stream_bench" "${1/staying/tcp}" "$address" "${@:2}")
-	fi
+	case $1:$2 in
+	ucx:*) cost=$(thrice ucx_cost "${@:2}") || return 0 ;;
+	*:redis) cost=$(redis_cost "$1" "$address" "$3" "$4") ;;
+	*:tagged | *:blocking | *:queued | *:flight | *:ring)
+		cost=$(timeout 120 "$programs/library_bench" "$address" "${@:2}")
+		;;
+	smc:* | rsockets:*)
+		cost=$(thrice timeout 120 "$programs/stream_bench" "$1" "$address" "${@:2}")
+		;;
+	*) cost=$(timeout 120 "$programs/stream_bench" "${1/staying/tcp}" "$address" "${@:2}") ;;
+	esac
 	# The counter is cached for 10 ms.
 	sleep 0.1
-	echo "${@:1:4}" "$cost" $(($(rxe_packets $device) - before)) "${@:5}"
+	echo "${@:1:4}" "$cost" "$(</proc/host_share)" $(($(rxe_packets $device) - before)) "${@:5}"
+}
+
+# profile TRANSPORT WORK SIZE COUNT [SETTING...]: instructions of the host's share, by function
+profile() {
+	local cost host all
+
+	measure "$@" | tee /run/figures
+	read -r _ _ _ _ cost _ host all _ </run/figures
+	mawk -v share="$((${cost%.*} * host / all))" '{ samples[$0]++ }
+		END { for (name in samples)
+			printf "%8.0f %s\n", share * samples[name] / NR, name }' \
+		/proc/host_profile | sort -rn | sed -n "1,${LINES:-40}p"
 }
 
 # compare WORK SIZE COUNT SETTING...: the peers run with each setting, and with none
@@ -108,14 +199,12 @@ compare_upgrades() {
 	measure staying connect 1 1000
 	"${set[@]}" --after 0
 	each_stream_row upgraded
+	measure upgraded zerocopy 1048576 32
+	measure upgraded scattered 1048576 32
+	measure upgraded sendfile 1048576 32
+	measure upgraded scattered_file 1048576 32
 	measure upgraded redis 64 20000
 	"${set[@]}" --clear
-}
-
-await_teardowns() {
-	while [ "$(rdma resource show qp link rxe0/1 | grep -c 'type RC')" != 0 ]; do
-		sleep 0.2
-	done
 }
 
 # perf_rate OPERATION SIZE BATCH
@@ -137,12 +226,14 @@ qperf_rate() {
 measure_rdma() {
 	local before rate
 
+	await_teardowns
 	before=$(rxe_packets rxe0)
 	rate=$("${@:4}")
 	rate=${rate%.*}
+	sampled "${@:4}"
 	sleep 0.1
 	echo "${@:1:3}" $((rate * seconds / $3)) $((1048576 * 1000000000 / rate)) - \
-		$(($(rxe_packets rxe0) - before))
+		"$(</proc/host_share)" $(($(rxe_packets rxe0) - before))
 }
 
 # compare_rdma OPERATION SIZE BATCH
@@ -151,10 +242,12 @@ compare_rdma() {
 	measure_rdma qperf "$1" "$2" qperf_rate "$@"
 }
 
+insmod "$IBS_TOP/build/kmod/$IBS_KERNEL/rigs/host_share.ko"
 set_up rxe
 set_up_smc
 set_up_rsockets
 ulimit -n 4096
+echo advise >/sys/kernel/mm/transparent_hugepage/shmem_enabled
 if [ $# != 0 ]; then
 	"$@"
 	exit
@@ -176,13 +269,23 @@ peers=(smc)
 compare epoll 64 1000 nodelay
 compare crowd 64 10000 nodelay buffer=16384
 compare redis 64 20000
+compare sendfile 1048576 32 buffer=1048576
+compare scattered_file 1048576 32 buffer=1048576
+measure ibs zerocopy 1048576 32
+measure ibs scattered 1048576 32
+measure ibs pingpong 1048576 16
+for transport in ibs ucx; do
+	measure $transport tagged 64 1000
+	measure $transport tagged 1048576 16
+	measure $transport blocking 4096 2048
+done
+for work in queued flight ring; do
+	measure ibs $work 4096 2048
+done
 # With those that warm up, 200 and 2,000 are open at the end.
 measure ibs hold 1 160
 measure ibs hold 1 1600
-# Their teardown would be counted against the next row.
-await_teardowns
 compare_upgrades
-await_teardowns
 
 start_server "$IBS_TOP/build/bin/ibs" perf server
 # It tells the client its port before it listens, so the client must not run first.

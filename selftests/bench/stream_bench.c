@@ -5,30 +5,32 @@
  * Runs one piece of work between two processes, and prints the cost of one
  * operation: nanoseconds, or for "idle" and "rest" bytes of memory. Then come
  * AF_IBS's work requests, doorbells and completion events for one operation,
- * and its copies of each byte, all for both ends together.
+ * and its copies of each byte, all for both ends together. Work on open
+ * connections then runs again under the sampler, but for plain TCP.
  *
  * "upgraded" is TCP that waits for its lanes, which the caller's rule must ask for.
  */
 #include <arpa/inet.h>
-#include <err.h>
 #include <linux/ibs.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <rdma/rsocket.h>
-#include <stdbool.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
+#include <linux/errqueue.h>
+
+#include "meter.h"
 
 #define READ_SIZE	(1 << 20)
+#define HUGE_PAGE	(2 << 20)
+#define SCATTER		16
 #define CROWD		256
 #define REST_SECONDS	10
-/* A share of the count runs first, untimed, so that buffers reach their steady size. */
-#define WARM_UP(count)	((count) / 4 + 1)
 
 struct transport {
 	const char *name;
@@ -85,14 +87,6 @@ static int sockets[CROWD], nr_sockets, poller;
 static struct effort {
 	double requests, doorbells, events, copied, sent, memory;
 } *efforts;
-
-static double now(void)
-{
-	struct timespec time;
-
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return time.tv_sec * 1e9 + time.tv_nsec;
-}
 
 static void set_option(int fd, int level, int name, int value)
 {
@@ -206,6 +200,86 @@ static void write_stream(int fd, long times)
 	get(fd, 1);
 }
 
+/* Takes the notices that have come, and returns how many sends they cover. */
+static long take_notices(int fd)
+{
+	char control[CMSG_SPACE(sizeof(struct sock_extended_err) + sizeof(struct sockaddr_in))];
+	struct msghdr msg = { .msg_control = control, .msg_controllen = sizeof(control) };
+	const struct sock_extended_err *notice;
+
+	if (recvmsg(fd, &msg, MSG_ERRQUEUE) < 0)
+		return 0;
+	notice = (void *)CMSG_DATA(CMSG_FIRSTHDR(&msg));
+	return notice->ee_data - notice->ee_info + 1;
+}
+
+/* Pages that follow each other cost less to lend, so the allocator's luck must not choose. */
+static char *place_pages(char *memory, int advice)
+{
+	size_t page = getpagesize(), pages = (size + page - 1) / page;
+
+	if (!memory || madvise(memory, HUGE_PAGE, advice))
+		err(1, "placing pages");
+	for (size_t first = 0; first < SCATTER; first++)
+		for (size_t i = first; i < pages; i += SCATTER)
+			memset(memory + i * page, 'x', page);
+	return memory;
+}
+
+static void lend(int fd, long times, int advice)
+{
+	static char *memory;
+	long awaited = times;
+
+	memory = memory ?: place_pages(aligned_alloc(HUGE_PAGE, size + HUGE_PAGE), advice);
+	set_option(fd, SOL_SOCKET, SO_ZEROCOPY, 1);
+	while (times--) {
+		if (send(fd, memory, size, MSG_ZEROCOPY) != (ssize_t)size)
+			err(1, "send");
+		awaited -= take_notices(fd);
+	}
+	get(fd, 1);
+	while (awaited && poll(&(struct pollfd) { .fd = fd }, 1, -1))
+		awaited -= take_notices(fd);
+}
+
+static void lend_huge_page(int fd, long times)
+{
+	lend(fd, times, MADV_HUGEPAGE);
+}
+
+static void lend_scattered_pages(int fd, long times)
+{
+	lend(fd, times, MADV_NOHUGEPAGE);
+}
+
+static void send_file(int fd, long times, int advice)
+{
+	static int file;
+
+	if (!file) {
+		file = memfd_create("bench", 0);
+		if (ftruncate(file, size + HUGE_PAGE))
+			err(1, "ftruncate");
+		place_pages(mmap(NULL, size + HUGE_PAGE, PROT_WRITE, MAP_SHARED, file, 0), advice);
+	}
+	while (times--)
+		for (off_t sent = 0; sent < (off_t)size;)
+			if (sendfile(fd, file, &sent, size - sent) <= 0)
+				err(1, "sendfile");
+	get(fd, 1);
+}
+
+static void send_huge_file(int fd, long times)
+{
+	send_file(fd, times, MADV_HUGEPAGE);
+}
+
+static void send_scattered_file(int fd, long times)
+{
+	send_file(fd, times, MADV_NOHUGEPAGE);
+}
+
 static void read_stream(int fd, long times)
 {
 	get(fd, times * size);
@@ -280,16 +354,26 @@ static const struct work {
 	void (*server)(int fd, long times);
 	double (*meter)(void);
 	int connections;
+	bool is_sampled;
 } works[] = {
-	{ "pingpong", ask, answer, now, 1 },
-	{ "epoll", ask_by_epoll, answer_by_epoll, now, 1 },
-	{ "crowd", ask_by_epoll, answer_by_epoll, now, CROWD },
-	{ "stream", write_stream, read_stream, now, 1 },
-	{ "rest", write_and_rest, read_and_rest, now, 1 },
-	{ "connect", dial, pick_up, now, 1 },
-	{ "hold", dial_and_hold, pick_up_and_hold, now, 1 },
-	{ "idle", dial_and_hold, pick_up_and_hold, memory_in_use, 1 },
+	{ "pingpong", ask, answer, now, 1, true },
+	{ "epoll", ask_by_epoll, answer_by_epoll, now, 1, true },
+	{ "crowd", ask_by_epoll, answer_by_epoll, now, CROWD, true },
+	{ "stream", write_stream, read_stream, now, 1, true },
+	{ "zerocopy", lend_huge_page, read_stream, now, 1, true },
+	{ "scattered", lend_scattered_pages, read_stream, now, 1, true },
+	{ "sendfile", send_huge_file, read_stream, now, 1, true },
+	{ "scattered_file", send_scattered_file, read_stream, now, 1, true },
+	{ "rest", write_and_rest, read_and_rest, now, 1, false },
+	{ "connect", dial, pick_up, now, 1, false },
+	{ "hold", dial_and_hold, pick_up_and_hold, now, 1, false },
+	{ "idle", dial_and_hold, pick_up_and_hold, memory_in_use, 1, false },
 };
+
+static bool is_sampled(const struct work *work)
+{
+	return work->is_sampled && strcmp(io->name, "tcp");
+}
 
 static void await_lane(int fd)
 {
@@ -352,6 +436,8 @@ static void serve(const struct work *work, int ready)
 	add_effort(&efforts[1], -1);
 	work->server(sockets[0], count);
 	add_effort(&efforts[1], 1);
+	if (is_sampled(work))
+		work->server(sockets[0], SAMPLED_RUNS * count);
 	get(sockets[0], 1);
 	exit(0);
 }
@@ -367,6 +453,11 @@ static double measure(const struct work *work)
 	work->client(sockets[0], count);
 	cost += work->meter();
 	add_effort(&efforts[0], 1);
+	if (is_sampled(work)) {
+		set_sampling(true);
+		work->client(sockets[0], SAMPLED_RUNS * count);
+		set_sampling(false);
+	}
 	/* No close: rsockets would wait in it for a peer that is exiting. */
 	put(sockets[0], 1);
 	return cost / count;

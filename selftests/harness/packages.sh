@@ -19,7 +19,7 @@ declare -A groups=(
 		lintian git mandoc man-db bash-completion dh-python pybuild-plugin-pyproject
 		python3-cffi python3-dev python3-setuptools python3-venv python3-wheel"
 	[arm64]="qemu-system-arm binutils-aarch64-linux-gnu"
-	[bench]="librdmacm-dev ibverbs-providers qperf"
+	[bench]="librdmacm-dev ibverbs-providers qperf ucx-utils"
 	[lint]="sparse shellcheck flake8 mypy perl"
 )
 
