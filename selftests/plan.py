@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Which suites run where."""
 
+import re
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -36,9 +37,18 @@ VERBS_PEER_TESTS = ["a_check_reports_a_dead_peer_once",
                     "a_check_goes_on_probing_after_its_own_timeout",
                     "a_check_returns_when_a_finished_stream_ends"]
 
+# These need an io_uring that can cancel a command.
+COMMAND_TESTS = ["commands_give_refusals_and_failures", "commands_in_flight_end_with_their_process",
+                 "commands_that_wait_are_cancelled_by_an_exit",
+                 "commands_in_a_chain_never_run_what_took_their_slot"]
+
 # The tests that a kernel cannot run, in any job.
 LEFT_OUT: dict[str, list[str]] = {
+    "6.1": COMMAND_TESTS,
     "5.10": [
+        *COMMAND_TESTS, "io_uring_runs_batches_where_the_module_says_so",
+        # Its TCP takes no receipt that it has not made itself.
+        *re.findall(r"TEST\((zero_copy_\w+)", (SELFTESTS / "stream/lending.c").read_text()),
         # Its io_uring has no IORING_CQE_F_SOCK_NONEMPTY, for TCP either.
         "io_uring_learns_whether_more_is_queued",
         # Its TCP lets the second socket listen.
@@ -100,14 +110,14 @@ SCRIPTS = suites_in("scripts")
 COMPAT = ["queues32", "refusals32"]
 ON_STOCK = USUAL + CONTROL + SCRIPTS + FAILURE + COMPAT
 # These depend on barriers and lock hand-overs, which only two real cores put to the test.
-PARALLEL = ["races", "exerciser", "polling", "waiting"]
+PARALLEL = ["races", "exerciser", "polling", "waiting", "lending"]
 # These meet what kernels differ in: the socket operations, the options that the core keeps,
 # pinning, ports, and rxe's teardown.
 PER_KERNEL = ["connecting", "closing", "options", "writing", "regions", "lifetime", "devices",
-              "churn", "detours", "obstacles", "following"]
+              "churn", "detours", "obstacles", "following", "lending", "runs"]
 # And these meet what iWARP and siw differ in.
 PER_DRIVER = ["connecting", "closing", "transfers", "failures", "silence", "peers", "beside_tcp",
-              "second_upgrader"]
+              "second_upgrader", "lending"]
 # Last are those that close listeners at any moment, after which siw may stop lockdep.
 # Churn crashes siw itself within minutes, in ways that docs/kernel-bugs.md lists.
 ON_SIW = suites_in("rdma", "stream", "upgrade") + without(FAILURE[::-1], "churn")

@@ -73,6 +73,12 @@ class Comparison:
             (struct, before), (same, after) = (each.rsplit(", ", 1) for each in (old, new))
             return struct == same and self.may_grow(struct) and int(after, 16) > int(before, 16) \
                 and not (int(after, 16) ^ int(before, 16)) & ~IOCTL_SIZE
+        struct, _, field = name.partition(".")
+        if field:
+            # One that is not the last moves those after it, which is a break of its own.
+            kind = old.partition(",")[0]
+            return self.may_grow(struct) and self.may_grow(kind) and \
+                new.startswith(f"{kind},") and numbers(new, "offset") == numbers(old, "offset")
         return self.may_grow(name) and numbers(new, "size") != numbers(old, "size") and all(
             after >= before for word in ("size", "align")
             for before, after in zip(numbers(old, word), numbers(new, word)))

@@ -27,7 +27,7 @@ def headers(top: Path) -> Entries:
     text = "".join(path.read_text() for path in paths)
 
     growing = re.findall(r"Grows at the end(?:(?!\*/).)*\*/\n(struct \w+) {", text, re.S)
-    growing += re.findall(r"\b_IO[WR]+\(.*(struct \w+)\)", text)
+    growing += re.findall(r"IBS_IOC_\w+\s+_IO[WR]+\(.*(struct \w+)\)", text)
     entries |= {f"growth of {struct}": AT_THE_END for struct in growing}
     # The library fills these, and is not told how much of one its caller knows.
     return entries | {f"growth of {name}": WITH_A_VERSION for name in entries

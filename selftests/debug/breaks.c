@@ -4,6 +4,7 @@
 
 #define TEST_SECONDS	3600
 
+#include "receipts.h"
 #include "suite.h"
 #include "traffic.h"
 
@@ -92,6 +93,21 @@ BREAK_TEST(an_upgraded_close_delivers_all_whenever_its_lane_goes)
 		recv_eof(pair.client);
 		MUST(close(pair.client));
 		break_lanes(0, 0);
+	}
+}
+
+/* A page that went back too early would be sent again as the program has spoiled it. */
+BREAK_TEST(lent_pages_outlast_every_lane_that_needs_them)
+{
+	for (int i = 0; i < 4 + volume(30); i++) {
+		struct pair pair;
+
+		transport = i % 2 ? UPGRADED : IBS;
+		pair = new_pair();
+		break_lanes(8, 2);
+		lend_across(pair, MIB);
+		break_lanes(0, 0);
+		close_pair(pair);
 	}
 }
 

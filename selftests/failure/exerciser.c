@@ -131,7 +131,8 @@ static long listen_or_accept(void)
 
 static long send_some(void)
 {
-	int flags = MSG_NOSIGNAL | PICK(0, 0, MSG_DONTWAIT, MSG_MORE, MSG_OOB, MSG_EOR);
+	int flags = MSG_NOSIGNAL |
+		    PICK(0, 0, MSG_DONTWAIT, MSG_MORE, MSG_OOB, MSG_EOR, MSG_ZEROCOPY);
 	long len = below(1 << below(16)), sent = send(any_slot(), any_memory(), len, flags);
 
 	return sent < 0 ? sent : CHECK_RANGE(sent, !!len, len);
@@ -285,6 +286,8 @@ static long other_ioctl(void)
 		(uintptr_t)any_memory(), any_number(), sizeof(struct ibs_record),
 		below(20), below(3),
 	};
+	struct ibs_submission empty = { .fd = any_slot(), .submit.operation = IBS_OP_WRITE };
+	struct ibs_run_args run = { (uintptr_t)&empty, 1, sizeof(empty), 0, 0, reap };
 	struct ibs_flush_args wait = { below(20), below(3) };
 	struct ibs_cancel_args cancel = { below(2), !below(16), !below(16) };
 	int fd = any_slot();
@@ -305,6 +308,8 @@ static long other_ioctl(void)
 		return call_mutated(fd, below(2) ? IBS_IOC_FLUSH : IBS_IOC_CHECK, &wait);
 	case 9:
 		return call_mutated(fd, IBS_IOC_CANCEL_ONE, &cancel);
+	case 10:
+		return call_mutated(fd, IBS_IOC_RUN, &run);
 	default:
 		return call_mutated(fd, IBS_IOC_REAP, &reap);
 	}

@@ -228,7 +228,7 @@ def a_changed_wire_is_a_break():
 def a_changed_greeting_or_frame_is_a_break():
     directory = "userlib/lib/tagged/"
     assert breaks("tagged", (directory + "link.c", "htobe64(endpoint->id)", "endpoint->id"),
-                  (directory + "outbox.c", "htobe64(tag)", "tag"),
+                  (directory + "calls.c", "htobe64(tag)", "tag"),
                   (directory + "reader.c", "be64toh(frame.tag)", "frame.tag")) == {
         "encode greeting, with ffff for the right port", "encode frame",
         "decode greeting and frame"}
@@ -256,7 +256,7 @@ def an_addition_fails_until_it_is_appended():
         "constant UNPREFIXED", "constant IBS_A_SUBNET_NEW", "struct ibs_remote.used",
         "struct novel", "struct novel.a", "function call", "struct ibs_info",
         "struct ibs_info.more", "struct ibs_submit", "struct ibs_submit.more",
-        "ioctl IBS_IOC_SUBMIT"}
+        "struct ibs_submission", "struct ibs_submission.submit", "ioctl IBS_IOC_SUBMIT"}
     assert {"struct ibs_info", "ioctl IBS_IOC_SUBMIT"} <= \
         compare(record, {"headers": present("headers")}).breaks.keys()
 
